@@ -1,0 +1,1 @@
+module.exports = { istanbulFolder: "build/coverage", istanbulReporter: ["text", "json-summary"] };
