@@ -1,0 +1,27 @@
+"""Linear discriminant analysis across organisations, without pooling their rows."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fedlda.errors import FedldaError, InputError, JobFailed, ServiceError
+
+if TYPE_CHECKING:
+    from fedlda.api import Fitted, load, run, transform
+
+__all__ = [
+    "FedldaError",
+    "Fitted",
+    "InputError",
+    "JobFailed",
+    "ServiceError",
+    "load",
+    "run",
+    "transform",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The API loads on first use, so that `fedlda --help` stays quick."""
+    if name not in __all__:
+        raise AttributeError(f"module 'fedlda' has no attribute {name!r}")
+    return getattr(import_module("fedlda.api"), name)

@@ -1,0 +1,3 @@
+from fedlda.cli import main
+
+main()

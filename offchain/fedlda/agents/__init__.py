@@ -1,0 +1,1 @@
+"""One agent per role: they wait, read, call the protocol's steps, and post."""

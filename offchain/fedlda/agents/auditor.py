@@ -1,0 +1,33 @@
+"""The auditor: it joins, so that payloads are sealed to it, and keeps them for `fedlda audit`."""
+
+from pathlib import Path
+
+from eth_account.signers.local import LocalAccount
+
+from fedlda.agents.folder import open_folder
+from fedlda.agents.member import Member, seat_of
+from fedlda.agents.setting import Setting
+from fedlda.errors import MemberFault
+from fedlda.protocol.history import History
+from fedlda.protocol.job import Phase
+
+
+def observe(setting: Setting, account: LocalAccount, history: History, out: Path) -> None:
+    job = history.job
+    with open_folder(out, history, seat_of(job, account.address, "auditor")) as folder:
+        member = Member(setting, account, history, folder)
+        with member.taking_part():
+            for phase in job.phases:
+                member.wait_until(Phase(phase + 1))
+                for post in member.history.posts.values():
+                    if post.phase is phase and post.cid:
+                        _keep(member, phase, post.sender)
+
+
+def _keep(member: Member, phase: Phase, sender: int) -> None:
+    try:
+        member.inbox.payload(phase, sender).pin()
+    except MemberFault as fault:
+        # Its readers complain if they cannot use it, and the audit will name the sender.
+        whose = f"the {phase.title} payload of {member.job.describe(sender)}"
+        member.setting.observer.notice(f"Cannot keep {whose}: {fault.message}.")

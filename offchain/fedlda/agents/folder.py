@@ -1,0 +1,122 @@
+"""A member's own folder: its job secret, and a journal of its posts, so that it can resume."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+from msgspec.structs import replace
+
+from fedlda.crypto.keys import KEY_BYTES
+from fedlda.errors import InputError
+from fedlda.files import read_json, write_json
+from fedlda.protocol.history import History
+from fedlda.protocol.identity import Identity
+from fedlda.protocol.job import Phase
+
+SECRET = "secret.json"
+_JOURNAL = "journal.json"
+_LOCK = ".lock"
+_SCRATCH = ".*.part"
+
+
+class Secret(msgspec.Struct, frozen=True):
+    version: int
+    chain_id: int
+    contract: str
+    job: int
+    origin: str
+    address: str
+    input: str  # the fingerprint of the only input that this secret's masks may meet
+    secret: bytes
+
+
+class Entry(msgspec.Struct, frozen=True):
+    cid: bytes
+    words: tuple[bytes, ...]
+
+
+class Journal(msgspec.Struct, frozen=True):
+    version: int
+    posts: dict[str, Entry]
+
+
+def _stored_secret(path: Path, history: History) -> Secret:
+    stored, job = read_json(path / SECRET, Secret), history.job
+    place = (job.chain_id, job.contract, job.number, history.origin)
+    if (stored.chain_id, stored.contract, stored.job, stored.origin) != place:
+        raise InputError(
+            f"{path} holds another job: job {stored.job} of contract {stored.contract}, as created "
+            f"in block {stored.origin[:12]}.",
+            "Each job needs a folder of its own.",
+        )
+    return stored
+
+
+def identity_in(path: Path, history: History) -> Identity:
+    stored, job = _stored_secret(path, history), history.job
+    me = Identity(job, job.members.index(stored.address), stored.secret)
+    if (Phase.JOIN, me.seat) in history.posts and history.word(
+        Phase.JOIN, me.seat
+    ) != me.public_key:
+        raise InputError(f"The secret in {path} is not the one that joined job {job.number}.")
+    return me
+
+
+class Folder:
+    def __init__(self, path: Path, history: History, seat: int) -> None:
+        self.path, self._history, self._address = path, history, history.job.members[seat]
+        self._journal = Journal(1, {})
+        if (path / SECRET).exists():
+            if _stored_secret(path, history).address != self._address:
+                raise InputError(f"{path} belongs to another member.", "Name your own --out.")
+            if (path / _JOURNAL).exists():
+                self._journal = read_json(path / _JOURNAL, Journal)
+        elif (Phase.JOIN, seat) in history.posts:
+            raise InputError(
+                f"This key joined job {history.job.number} from another folder than {path}.",
+                "Resume with that --out. If it is lost, end the job with `fedlda withdraw`.",
+            )
+        elif {*path.iterdir()} - {path / _LOCK, *path.glob(_SCRATCH)}:
+            raise InputError(f"{path} already holds other files.", "Name a new or empty --out.")
+        for left_by_a_crash in path.glob(_SCRATCH):
+            left_by_a_crash.unlink()
+
+    def identity(self, fingerprint: str) -> Identity:
+        history, job = self._history, self._history.job
+        if not (self.path / SECRET).exists():
+            place = job.chain_id, job.contract, job.number, history.origin, self._address
+            fresh = Secret(1, *place, fingerprint, secrets.token_bytes(KEY_BYTES))
+            write_json(self.path / SECRET, fresh, mode=0o600)
+        if _stored_secret(self.path, history).input != fingerprint:
+            raise InputError(
+                f"The input has changed since this member joined job {job.number}, and a mask must "
+                "never meet two inputs.",
+                "Resume with the same file and options, or `fedlda withdraw` and create a new job.",
+            )
+        return identity_in(self.path, history)
+
+    def journalled(self, phase: Phase) -> Entry | None:
+        return self._journal.posts.get(phase.title)
+
+    def journal(self, phase: Phase, entry: Entry) -> None:
+        self._journal = replace(self._journal, posts={**self._journal.posts, phase.title: entry})
+        write_json(self.path / _JOURNAL, self._journal)
+
+
+@contextmanager
+def open_folder(path: Path, history: History, seat: int) -> Iterator[Folder]:
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file.", "--out names a folder.")
+    path.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path / _LOCK)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another agent is running on {path}.", "Leave it, or end it.") from None
+    try:
+        yield Folder(path, history, seat)
+    finally:
+        lock.release()

@@ -1,0 +1,77 @@
+"""The payloads that one member can open, decoded. A fault in one names its sender."""
+
+from collections.abc import Callable
+from functools import partial
+
+from fedlda.limits import MAX_ROWS
+from fedlda.maths.arrays import Floats, Ring
+from fedlda.protocol import labels, matching, result
+from fedlda.protocol.history import History
+from fedlda.protocol.identity import Identity
+from fedlda.protocol.job import Phase
+from fedlda.protocol.labels import Shapes
+from fedlda.protocol.manifest import Layout
+from fedlda.protocol.result import Result, Solution
+from fedlda.store.blocks import BlockStore
+from fedlda.store.reading import Meaning, PartReader, Payload
+
+
+class Inbox:
+    def __init__(self, store: BlockStore, me: Identity, history: History, patience: float) -> None:
+        self.me, self.job, self.history = me, me.job, history
+        self.rows = MAX_ROWS  # the most that a payload may hold; fewer once they are matched
+        self._store, self._patience = store, patience
+        self._payloads: dict[tuple[Phase, int], Payload] = {}
+
+    def payload(self, phase: Phase, sender: int) -> Payload:
+        if (phase, sender) not in self._payloads:
+            post = self.history.posts[phase, sender]
+            opened = Payload(self._store, self.job, post, self._patience, self.rows)
+            self._payloads[phase, sender] = opened
+        return self._payloads[phase, sender]
+
+    def read(
+        self, phase: Phase, sender: int, part: str, decode: Callable[[memoryview], Meaning]
+    ) -> Meaning:
+        return self.payload(phase, sender).read(self.me, part, decode)
+
+    def matrix(self, phase: Phase, sender: int, part: str, width: int) -> PartReader:
+        return self.payload(phase, sender).stream(self.me, part, Layout.of_matrix(self.rows, width))
+
+    def keys(self) -> list[bytes]:
+        return [self.history.word(Phase.JOIN, seat) for seat in self.job.seats]
+
+    def tags(self, sender: int) -> Ring:
+        return self.read(Phase.TAGS, sender, "tags", matching.read_tags)
+
+    def common(self) -> Ring:
+        common = self.read(Phase.MATCH, self.job.coordinator, "common", matching.read_tags)
+        self.rows = len(common)
+        return common
+
+    def shapes(self) -> Shapes:
+        stated = [
+            self.read(Phase.LABELS, seat, "shape", partial(labels.read_shape, self.job, seat))
+            for seat in self.job.data_parties
+        ]
+        return Shapes.of(self.job, self.rows, stated)
+
+    @property
+    def result_hash(self) -> bytes:
+        return self.history.word(Phase.SOLVE, self.job.coordinator)
+
+    def _published(self, part: str, decode: Callable[[memoryview], Meaning]) -> Meaning:
+        return self.read(Phase.SOLVE, self.job.coordinator, part, decode)
+
+    def result(self, shapes: Shapes) -> Result:
+        return self._published(
+            "result", partial(result.read_result, self.job, shapes, self.result_hash)
+        )
+
+    def centroids(self, shapes: Shapes, found: Result) -> Floats:
+        return self._published("centroids", partial(result.read_centroids, self.job, shapes, found))
+
+    def solution(self, shapes: Shapes) -> Solution:
+        found = self.result(shapes)
+        working = self._published("working", partial(result.read_working, self.job, found))
+        return Solution(found, self.centroids(shapes, found), working)

@@ -1,0 +1,106 @@
+"""What every role does alike: join, wait, post once, and complain."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from eth_account.signers.local import LocalAccount
+
+from fedlda.agents.folder import Entry, Folder
+from fedlda.agents.inbox import Inbox
+from fedlda.agents.setting import Setting
+from fedlda.errors import InputError, JobFailed, MemberFault, Refusal
+from fedlda.protocol import identity
+from fedlda.protocol.history import History
+from fedlda.protocol.job import Job, Phase
+from fedlda.protocol.parts import Draft
+from fedlda.store.writing import PayloadWriter
+
+MAX_PATIENCE = 60
+
+
+def seat_of(job: Job, address: str, role: str) -> int:
+    if address not in job.members:
+        raise InputError(f"{address} is not a member of job {job.number}.", "Check --key.")
+    seat = job.members.index(address)
+    if job.role(seat) != role:
+        raise InputError(
+            f"In job {job.number}, {address} is the {job.role(seat)}, not the {role}.",
+            f"Run `fedlda {job.role(seat)}`, or check --key.",
+        )
+    return seat
+
+
+class Member:
+    def __init__(
+        self,
+        setting: Setting,
+        account: LocalAccount,
+        history: History,
+        folder: Folder,
+        fingerprint: str = "",
+    ) -> None:
+        self.setting, self.folder, self.job, self._account = setting, folder, history.job, account
+        self.me = folder.identity(fingerprint)
+        # A missing block must leave us time to complain before we are late ourselves.
+        self._patience = min(self.job.terms.timeout / 4, MAX_PATIENCE)
+        self.inbox = Inbox(setting.store, self.me, history, self._patience)
+
+    @property
+    def history(self) -> History:
+        return self.inbox.history
+
+    def _see(self, history: History) -> History:
+        self.inbox.history = history
+        self.setting.observer.follow(history)
+        return history
+
+    def wait_until(self, phase: Phase) -> bool:
+        """Whether the phase began; it may have ended the job since."""
+
+        def begun(history: History) -> bool:
+            return self._see(history).stage >= phase
+
+        return begun(self.setting.ledger.wait(self._account, self.job.number, begun))
+
+    def reach(self, phase: Phase) -> None:
+        if not self.wait_until(phase):
+            raise JobFailed(self.history.describe())
+
+    def post(self, phase: Phase, compose: Callable[[PayloadWriter], Draft]) -> None:
+        """Compose at most once: after a restart, what the journal holds is sent again."""
+        self.reach(phase)
+        if (phase, self.me.seat) not in self.history.posts and self.history.running:
+            entry = self.folder.journalled(phase) or self._seal(phase, compose)
+            self._see(
+                self.setting.ledger.post(self._account, self.job, phase, entry.cid, entry.words)
+            )
+        if (phase, self.me.seat) not in self.history.posts:
+            raise JobFailed(self.history.describe())
+
+    def _seal(self, phase: Phase, compose: Callable[[PayloadWriter], Draft]) -> Entry:
+        keys = self.inbox.keys() if phase > Phase.JOIN else []
+        writer = PayloadWriter(self.setting.store, self.me, phase, keys)
+        draft = compose(writer)
+        for name, message in draft.messages.items():
+            writer.add(name, message)
+        entry = Entry(writer.finish(self._patience), draft.words)
+        self.folder.journal(phase, entry)
+        return entry
+
+    @contextmanager
+    def taking_part(self) -> Iterator[None]:
+        """Join; end the job for everyone if it cannot go on; and leave only when it is Done."""
+        job, ledger = self.job, self.setting.ledger
+        try:
+            self.post(Phase.JOIN, lambda _: identity.join(self.me))
+            self.reach(Phase.MASKS)
+            identity.check_keys(self.me, self.inbox.keys())
+            yield
+            self.reach(Phase.DONE)
+        except MemberFault as fault:
+            ended = self._see(ledger.complain(self._account, job, fault.accused, fault.reason))
+            accused = job.describe(*fault.accused, joiner=" or ")
+            raise JobFailed(f"At fault is {accused}: {fault.message}.", ended.describe()) from None
+        except Refusal as refusal:
+            self._see(ledger.complain(self._account, job, (), refusal.reason))
+            raise

@@ -1,0 +1,169 @@
+"""A data party in a training job. The initiator is the one that also has labels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from eth_account.signers.local import LocalAccount
+
+from fedlda.agents import masking
+from fedlda.agents.exchanges import agree_masks, align, confirm, gather_whole
+from fedlda.agents.folder import open_folder
+from fedlda.agents.member import Member
+from fedlda.agents.outputs import MODEL, Trained, write_findings, write_rows
+from fedlda.agents.setting import Setting
+from fedlda.errors import JobFailed
+from fedlda.files import write_json
+from fedlda.maths.ring import load_kernels
+from fedlda.protocol import guards, joint, labels, model, submit
+from fedlda.protocol.features import Encoder
+from fedlda.protocol.history import History
+from fedlda.protocol.job import INITIATOR, Phase
+from fedlda.protocol.labels import Shape, Shapes
+from fedlda.protocol.masks import Masks
+from fedlda.protocol.model import Model
+from fedlda.protocol.parts import Draft
+from fedlda.protocol.preparation import Preparation, prepare
+from fedlda.report.summary import Summary, parties_of
+from fedlda.store.writing import PayloadWriter
+from fedlda.tables.rows import Rows, components
+from fedlda.tables.table import Table
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    trained: Trained
+    notices: list[str]
+    summary: Summary
+
+
+def train(
+    setting: Setting, account: LocalAccount, history: History, read: Callable[[], Table], out: Path
+) -> Outcome:
+    job = history.job
+    seat = job.members.index(account.address)
+    with open_folder(out, history, seat) as folder:
+        table = read()
+        if seat == INITIATOR:
+            guards.check_labels(job.terms, table.classes)
+        load_kernels()
+        member = Member(setting, account, history, folder, table.fingerprint)
+        notices: list[str] = []
+        trained: Trained | None = None
+
+        def tell(*said: str) -> None:
+            notices.extend(said)
+            for notice in said:
+                setting.observer.notice(f"{table.name}: {notice}")
+
+        def report(trained: Trained) -> Summary:
+            worth, name = trained.result.contributions, table.name
+            parties = parties_of(member.history, trained.shapes, worth, {seat: name})
+            models = {name: trained.model}
+            return write_findings(out, member.history, name, trained, parties, models, notices)
+
+        tell(*table.notices)
+        try:
+            with member.taking_part():
+                agreed = agree_masks(member)
+                rows, matched = align(member, table, agreed)
+                tell(matched)
+                prepared = _prepare(member, rows, tell)
+                shapes = _exchange_shapes(member, rows, prepared)
+                member.post(Phase.SUBMIT, partial(_submit, member, rows, prepared, shapes, agreed))
+                trained = _reduce(member, rows, prepared, shapes)
+                if seat != INITIATOR:
+                    confirm(member, agreed, rows, trained.part, member.inbox.result_hash)
+                else:
+                    trained = _join_parts(member, trained) if job.terms.joint else trained
+                    member.post(Phase.CLOSE, lambda _: Draft(words=(member.inbox.result_hash,)))
+        except JobFailed:
+            if trained:  # a result that we have checked stays ours, disputed or not
+                report(trained)
+            raise
+        return Outcome(trained, notices, report(trained))
+
+
+def _prepare(member: Member, rows: Rows, tell: Callable[..., None]) -> Preparation:
+    terms = member.job.terms
+    guards.check_rows(terms, len(rows))
+    if member.me.seat == INITIATOR:
+        guards.check_classes(terms, rows.classes, rows.counts)
+    features, notices = rows.choose_features(guarded=not terms.accept_exposure)
+    tell(*notices)
+    guards.check_width(terms, len(rows), len(features))
+    return prepare(member.me, features, rows.scatters(features), rows.counts)
+
+
+def _exchange_shapes(member: Member, rows: Rows, prepared: Preparation) -> Shapes:
+    leads = member.me.seat == INITIATOR
+
+    def compose(payload: PayloadWriter) -> Draft:
+        if leads:
+            masking.seal_labels(member, payload, rows)
+        shape = Shape(len(prepared.features), prepared.rank, len(rows.classes))
+        return labels.send_shape(member.me, shape)
+
+    member.post(Phase.LABELS, compose)
+    member.reach(Phase.SUBMIT)
+    shapes = member.inbox.shapes()
+    guards.check_shapes(member.job.terms, shapes)
+    if leads:
+        guards.check_smallest_class(member.job.terms, shapes, rows.counts)
+    return shapes
+
+
+def _submit(
+    member: Member,
+    rows: Rows,
+    prepared: Preparation,
+    shapes: Shapes,
+    agreed: Masks,
+    payload: PayloadWriter,
+) -> Draft:
+    plan = submit.plan_masking(member.me, shapes, agreed, prepared)
+    encode = Encoder(rows.table.columns, prepared.features)
+    products = masking.seal_rows(member, payload, rows, encode, plan)
+    return submit.send_sums(member.me, plan, agreed, prepared.factor, products, rows.counts)
+
+
+def _reduce(member: Member, rows: Rows, prepared: Preparation, shapes: Shapes) -> Trained:
+    member.reach(Phase.REDUCE)
+    job, seat, inbox, table = member.job, member.me.seat, member.inbox, rows.table
+    result = inbox.result(shapes)
+    kept = len(result.eigenvalues)
+    alone, known = np.zeros((len(prepared.features), 0)), None
+    if seat == INITIATOR:
+        alone = model.fit_alone(job.terms, prepared, kept)
+        centroids = inbox.centroids(shapes, result)
+        known = model.classifier(
+            table.options.label or "", rows.classes, prepared, centroids, alone
+        )
+    fitted = Model(
+        version=1,
+        job=job.number,
+        contract=job.contract,
+        result_hash=f"0x{inbox.result_hash.hex()}",
+        seat=seat,
+        ranks=shapes.ranks,
+        components=kept,
+        ids=tuple(table.id_names),
+        exact_ids=job.terms.exact_ids,
+        features=model.weigh(prepared, result.weights(shapes)[shapes.span(seat)], alone),
+        classifier=known,
+    )
+    trained = Trained(shapes, result, fitted, rows, *rows.project(fitted))
+    write_json(member.folder.path / MODEL, fitted)
+    write_rows(member.folder.path, "reduced", rows, components(trained.part))
+    return trained
+
+
+def _join_parts(member: Member, trained: Trained) -> Trained:
+    rows, shapes, result = trained.rows, trained.shapes, trained.result
+    whole = gather_whole(member, rows, trained.part)
+    centroids = member.inbox.centroids(shapes, result)
+    joint.check_whole(member.job, shapes, result, centroids, whole, rows.labels)
+    write_rows(member.folder.path, "joint", rows, components(whole))
+    return replace(trained, whole=whole)

@@ -1,0 +1,102 @@
+"""The audit of one job on a chain, live or replayed."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fedlda.agents.folder import identity_in
+from fedlda.agents.inbox import Inbox
+from fedlda.audit import public
+from fedlda.audit.full import Replay
+from fedlda.audit.verdict import Audit, Check, Step, passed
+from fedlda.compute.executor import Executor
+from fedlda.crypto import cid
+from fedlda.errors import InputError
+from fedlda.ledger.ledger import Ledger
+from fedlda.protocol.history import History, when
+from fedlda.report.summary import parties_of
+from fedlda.store.blocks import BlockStore
+
+
+def audit_job(
+    ledger: Ledger,
+    number: int,
+    store: BlockStore,
+    executor: Executor,
+    auditor: Path | None,
+    names: Mapping[int, str] | None = None,
+) -> Audit:
+    if not ledger.is_genuine():
+        cause = f"{ledger.address} does not hold the fedlda contract, so its records prove nothing."
+        return Audit(1, False, [Check("contract code", False, cause)], number)
+    history = ledger.history(number)
+    job = history.job
+    replay = None
+    if auditor:
+        me = identity_in(auditor, history)
+        if me.seat not in job.checkers:
+            raise InputError(
+                f"{auditor} is the folder of the {job.role(me.seat)}, not the auditor."
+            )
+        replay = Replay(Inbox(store, me, history, public.PATIENCE), executor)
+
+    checks = [
+        passed("contract code", f"{ledger.address} holds the fedlda contract."),
+        public.check_phases(history),
+        *public.check_blocks(history, store, executor),
+        *(replay.run().checks if replay else ()),
+    ]
+    shown = {address for check in checks for address in check.accused}
+    result_hash = ledger.result_hash(job.terms.scores or number)
+    checks.append(public.check_complaints(history, shown, full=bool(replay)))
+    checks.append(public.check_confirmations(history, ledger.phase(number), result_hash))
+
+    parties, eigenvalues = None, None
+    if replay and replay.shapes and replay.solution:
+        worth = replay.solution.working.contributions
+        parties = parties_of(history, replay.shapes, worth, names or {})
+        eigenvalues = replay.solution.result.eigenvalues
+    stoppers: Sequence[int] = [history.complaint.sender] if history.complaint else history.late
+    return Audit(
+        version=1,
+        ok=all(check.ok for check in checks),
+        checks=checks,
+        job=number,
+        status=history.phase.title,
+        scope="full" if replay else "public",
+        stopped_by=[job.members[seat] for seat in stoppers],
+        parties=parties,
+        eigenvalues=eigenvalues,
+        timeline=_timeline(history),
+        not_verified=_gaps(history, bool(replay)),
+    )
+
+
+def _timeline(history: History) -> list[Step]:
+    job = history.job
+    return [
+        Step(
+            post.phase.title,
+            job.members[post.sender],
+            job.title(post.sender),
+            when(post.time),
+            post.transaction,
+            cid.text(post.cid) if post.cid else "",
+        )
+        for post in history.posts.values()
+    ]
+
+
+def _gaps(history: History, full: bool) -> list[str]:
+    terms = history.job.terms
+    gaps = {
+        "What the payloads hold, and whether the result is right: that takes --auditor.": not full,
+        "That each party's rows, and the initiator's labels, are true.": True,
+        "Each party's own scatter block, and the initiator's own class sums and counts: they are "
+        "self-reported, and only checked to be possible.": full and not terms.scores,
+        "Mask seeds and pair secrets, which only the data parties can check.": True,
+        "That participants' class sums come from the rows that they sent: clear labels have no "
+        "decoy check.": terms.clear_labels,
+        "The joint parts, which only the initiator can open.": terms.joint,
+        "That the coordinator and the auditor collude with no data party.": True,
+    }
+    return [gap for gap, applies in gaps.items() if applies]

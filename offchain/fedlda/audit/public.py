@@ -1,0 +1,95 @@
+"""The checks that need no key."""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+
+from fedlda.audit.verdict import Check, failed, passed
+from fedlda.compute.executor import Executor
+from fedlda.errors import MemberFault, Reason, blaming
+from fedlda.protocol.history import History, when
+from fedlda.protocol.job import Phase
+from fedlda.protocol.manifest import BLOCK_BYTES
+from fedlda.store.blocks import BlockStore, fetch
+from fedlda.store.reading import Payload
+
+PATIENCE = 10
+# A full audit reads the very bytes that such a complaint is about.
+_DECIDABLE = {
+    Reason.POSITION,
+    Reason.MATCH,
+    Reason.CROSS_CHECK,
+    Reason.DECOY_CHECK,
+    Reason.NOT_SCATTER,
+    Reason.RESULT,
+}
+
+
+def check_phases(history: History) -> Check:
+    """The contract enforces this. Here the node's account of it is held to the same rules."""
+    job, name = history.job, "order and timing"
+    for post in history.posts.values():
+        earlier = [(p, seat) for p in job.phases if p < post.phase for seat in job.due(p)]
+        in_turn = all(
+            key in history.posts and history.posts[key].time <= post.time for key in earlier
+        )
+        in_time = post.time <= history.deadlines.get(post.phase, 0)
+        if not (in_turn and in_time and post.sender in job.due(post.phase)):
+            return failed(name, job, [post.sender], f"A {post.phase.title} post is out of turn.")
+    if history.late:
+        deadline = f"The deadline of {history.stage.title}, {when(history.deadline)}, was missed."
+        return failed(name, job, history.late, deadline)
+    return passed(name, f"{len(history.posts)} posts, each by a member that was due, and in time.")
+
+
+def _verify_block(store: BlockStore, sender: int, name: bytes) -> int:
+    with blaming(sender):
+        return len(fetch(store, name, BLOCK_BYTES, PATIENCE))
+
+
+def check_blocks(history: History, store: BlockStore, executor: Executor) -> Iterator[Check]:
+    sizes: list[int] = []
+    whole = True
+    for post in history.posts.values():
+        if not post.cid:
+            continue
+        try:
+            payload = Payload(store, history.job, post, PATIENCE)
+            payload.pin()
+            names = [name for blocks in payload.blocks.values() for name in blocks]
+            work = partial(_verify_block, store, post.sender)
+            sizes += executor.map(work, names, label="Checking blocks")
+        except MemberFault as fault:
+            whole, cause = False, f"In a {post.phase.title} payload, {fault.message}."
+            yield failed("blocks", history.job, fault.accused, cause)
+    if whole:
+        counted = f"{len(sizes):,} blocks of {sum(sizes):,} bytes"
+        yield passed(
+            "blocks", f"{counted} match their CIDs, and are addressed to the right members."
+        )
+
+
+def check_complaints(history: History, shown: Collection[str], full: bool) -> Check:
+    """`shown` are the addresses that the other checks have named."""
+    job, complaint, name = history.job, history.complaint, "complaints"
+    if complaint is None:
+        return passed(name, "There are none.")
+    said, accused = history.describe(), complaint.accused
+    if not accused:
+        return failed(name, job, (), said)
+    if borne_out := [seat for seat in accused if job.members[seat] in shown]:
+        return failed(name, job, borne_out, f"{said} The evidence bears this out.")
+    if full and not shown and complaint.reason in _DECIDABLE:
+        return failed(name, job, [complaint.sender], f"{said} The evidence shows no such fault.")
+    return failed(name, job, [complaint.sender, *accused], f"{said} It is word against word.")
+
+
+def check_confirmations(history: History, contract_says: Phase, result_hash: bytes) -> Check:
+    job, name = history.job, "confirmations"
+    if history.phase is not Phase.DONE:
+        state = "unfinished" if history.running else history.phase.title
+        return failed(name, job, (), f"The job is {state}, so not all have confirmed.")
+    posts = [post for post in history.posts.values() if post.phase >= Phase.SOLVE]
+    others = [post.sender for post in posts if post.words != (result_hash,)]
+    if others or contract_says is not Phase.DONE:
+        return failed(name, job, others, "The node's events disagree with the contract's state.")
+    return passed(name, f"Every data party confirmed the result 0x{result_hash.hex()}.")

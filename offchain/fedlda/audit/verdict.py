@@ -1,0 +1,67 @@
+"""An audit's outcome, for people and as JSON."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from fedlda.protocol.job import Job
+from fedlda.report.summary import Party
+
+
+class Check(msgspec.Struct, frozen=True):
+    name: str
+    ok: bool
+    detail: str
+    accused: list[str] = []
+
+
+def passed(name: str, detail: str) -> Check:
+    return Check(name, True, detail)
+
+
+def failed(name: str, job: Job, accused: Iterable[int], cause: str) -> Check:
+    seats = sorted(set(accused))
+    named = f" Named: {job.describe(*seats, joiner=' or ')}." if seats else ""
+    return Check(name, False, cause + named, [job.members[seat] for seat in seats])
+
+
+class Step(msgspec.Struct, frozen=True, omit_defaults=True):
+    phase: str
+    sender: str
+    role: str
+    time: str
+    transaction: str
+    cid: str = ""
+
+
+class Audit(msgspec.Struct, frozen=True, omit_defaults=True):
+    version: int
+    ok: bool
+    checks: list[Check]
+    job: int | None = None
+    status: str = ""
+    scope: str = ""  # "public" or "full"
+    stopped_by: list[str] = []
+    parties: list[Party] | None = None
+    eigenvalues: list[float] | None = None
+    timeline: list[Step] = []
+    not_verified: list[str] = []
+
+    def describe(self) -> str:
+        lines = [
+            f"{step.time}  {step.phase:<6}  {step.role:<14}  {step.transaction}"
+            for step in self.timeline
+        ]
+        lines += [""] * bool(lines)
+        lines += [f"{'ok  ' if c.ok else 'FAIL'}  {c.name}: {c.detail}" for c in self.checks]
+        shares = [party for party in self.parties or () if party.share is not None]
+        lines += ["", "Contributions, recomputed:"] * bool(shares)
+        lines += [
+            f"  {party.name}: share {party.share:.1%}, Shapley value {party.shapley:.4f}, "
+            f"alone {party.alone:.4f}, lost without it {party.without:.4f}"
+            for party in shares
+        ]
+        lines += ["", "Not verified:"] * bool(self.not_verified)
+        lines += [f"  - {gap}" for gap in self.not_verified]
+        scope = f"{self.scope} audit".strip()
+        return "\n".join([*lines, "", f"The {scope} {'passed' if self.ok else 'FAILED'}."])

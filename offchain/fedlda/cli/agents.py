@@ -1,0 +1,95 @@
+"""The four agents' commands. Each waits for its turns, and resumes if run again."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fedlda.cli import options
+from fedlda.cli.output import say
+
+if TYPE_CHECKING:
+    from fedlda.tasks.member import Seated
+
+_member = options.together(
+    options.out, options.on_contract, options.from_environment(options.ipfs), options.scheduler
+)
+_data_party = options.together(
+    options.job,
+    click.argument("file", type=options.EXISTING),
+    options.ids(),
+    click.option(
+        "--model", type=options.FOLDER, help="In a scoring job: your trained job's folder."
+    ),
+    options.joint,
+    options.accept_exposure,
+    options.file_columns,
+    _member,
+)
+
+
+def _seated(role: str, given: dict[str, Any]) -> AbstractContextManager["Seated"]:
+    from fedlda.cli.console import Console
+    from fedlda.tasks.member import seated
+
+    services, account = options.services_of(given), options.account_of(given)
+    return seated(services, account, given["job"], role, Console())
+
+
+def _hold_data(role: str, given: dict[str, Any]) -> None:
+    from fedlda.agents.consent import Consent
+    from fedlda.ledger.accounts import parse_address
+    from fedlda.tasks.inputs import options_for_one
+    from fedlda.tasks.member import hold_data
+
+    trusted = tuple(map(parse_address, given.get("trust", ())))
+    consent = Consent(
+        trusted, given["joint"], given.get("clear_labels", False), given["accept_exposure"]
+    )
+    file = given["file"]
+    reading = options_for_one(
+        file, given["ids"], given.get("label"), options.file_options_of(given)
+    )
+    with _seated(role, given) as member:
+        say(hold_data(member, file, reading, consent, given["model"], given["out"]).describe())
+
+
+@click.command()
+@options.together(options.label(), options.clear_labels, _data_party)
+def initiator(**given: Any) -> None:
+    """Take part as the data party that has the labels."""
+    _hold_data("initiator", given)
+
+
+@click.command()
+@options.repeated("--trust", "ADDR", "The coordinator's address; again for any auditor's.")
+@_data_party
+def participant(**given: Any) -> None:
+    """Take part with your own columns."""
+    _hold_data("participant", given)
+
+
+@click.command()
+@options.together(options.job, _member)
+def coordinator(out: Path, **given: Any) -> None:
+    """Match the rows and solve, without seeing any."""
+    from fedlda.agents.coordinator import coordinate
+
+    with _seated("coordinator", given) as member:
+        summary = coordinate(member.setting, member.account, member.history, out)
+    say(summary.describe() if summary else f"Job {given['job']} is Done.")
+
+
+@click.command()
+@options.together(options.job, _member)
+def auditor(out: Path, **given: Any) -> None:
+    """Join a job and keep its payloads, for `fedlda audit`."""
+    from fedlda.agents.auditor import observe
+
+    with _seated("auditor", given) as member:
+        observe(member.setting, member.account, member.history, out)
+    say(f"Job {given['job']} is Done. To check it: fedlda audit {given['job']} --auditor {out}")
+
+
+COMMANDS = [initiator, participant, coordinator, auditor]

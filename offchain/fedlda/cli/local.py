@@ -1,0 +1,123 @@
+"""Commands for one operator who holds the files."""
+
+import shlex
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fedlda.cli import options
+from fedlda.cli.output import say
+from fedlda.errors import InputError
+
+
+def _run(files: list[Path], out: Path, given: dict[str, Any]) -> None:
+    from fedlda.cli.console import Console
+    from fedlda.tasks.run import run
+
+    terms, per_file = options.terms_of(given), options.file_options_of(given)
+    services = options.services_of(
+        given | {"payer": given.get("key") and options.account_of(given)}
+    )
+    with run(
+        files, given["ids"], given["label"], out, terms, per_file, services, Console()
+    ) as done:
+        say(done.summary.describe())
+    say(f"Report: {out / 'report.html'}")
+
+
+@click.command()
+@click.option("--out", type=options.PATH, metavar="DIR", help="[default: fedlda-demo]")
+def demo(out: Path | None) -> None:
+    """Run a job on generated data: a bank and two online shops."""
+    from fedlda.files import refuse_existing
+    from fedlda.tasks.demo import ID, LABEL, NOTE, write_inputs
+
+    out = out or _unused(Path("fedlda-demo"))
+    refuse_existing(out)
+    files = write_inputs(out / "inputs")
+    say(f"A bank knows credit classes; two shops know the same customers. {NOTE}", err=True)
+    _run(files, out, {"ids": [ID], "label": LABEL})
+    again = ["--id", ID, "--label", LABEL, "--out", str(_unused(out))]
+    say(f"\nTo audit the job:\n  fedlda audit {shlex.quote(str(out))}")
+    say(f"To repeat it:\n  fedlda run {shlex.join([*map(str, files), *again])}")
+
+
+def _unused(path: Path) -> Path:
+    base = path if path.name.strip(".") else path.resolve()
+    numbered = (base.with_name(f"{base.name}-{number}") for number in count(2))
+    return next(one for one in numbered if not one.exists()) if path.exists() else path
+
+
+@click.command()
+@click.argument("initiator_file", type=options.EXISTING)
+@click.argument("participant_file", type=options.EXISTING, nargs=-1, required=True)
+@options.together(options.ids(), options.label(required=True), options.out)
+@options.together(options.terms, options.file_columns)
+@options.together(options.rpc(), options.ipfs(), options.contract(), options.confirmations)
+@options.together(options.key("A funded keystore that pays for gas."), options.scheduler)
+def run(initiator_file: Path, participant_file: tuple[Path, ...], out: Path, **given: Any) -> None:
+    """Play every role on your own files.
+
+    One operator holds every secret here, so this is a rehearsal. A file option applies to all
+    the files, or to one if it starts with that file's stem and a colon: --drop bank:age.
+    """
+    from fedlda.files import refuse_existing
+
+    refuse_existing(out)
+    _run([initiator_file, *participant_file], out, given)
+
+
+@click.command()
+@click.argument("file", type=options.EXISTING)
+@options.together(options.ids(), options.label(), options.file_columns)
+@options.together(options.exact_ids, options.accept_exposure)
+def check(file: Path, **given: Any) -> None:
+    """Show how a file would be used. Nothing is sent."""
+    from fedlda.compute import open_executor
+    from fedlda.tasks.check import check
+    from fedlda.tasks.inputs import options_for_one
+
+    reading = options_for_one(file, given["ids"], given["label"], options.file_options_of(given))
+    with open_executor() as executor:
+        checked = check(file, reading, options.terms_of(given), executor)
+    say("\n".join(checked.lines))
+    if checked.obstacles:
+        hints = dict.fromkeys(obstacle.hint for obstacle in checked.obstacles)
+        causes = " ".join(obstacle.message for obstacle in checked.obstacles)
+        raise InputError(f"A job would stop. {causes}", " ".join(hints))
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=options.FOLDER)
+@click.argument("files", metavar="FILE...", type=options.EXISTING, nargs=-1, required=True)
+@click.option(
+    "--out", type=options.PATH, required=True, metavar="FILE", help=".csv, .tsv or .parquet"
+)
+@options.together(options.ids(required=False), options.file_format)
+def transform(folder: Path, files: tuple[Path, ...], out: Path, **given: Any) -> None:
+    """Apply saved models to new rows, offline.
+
+    Give a run's folder and one file for each party, in the run's order; or a party's folder and
+    its own file, for its part alone.
+    """
+    from fedlda.cli.console import Console
+    from fedlda.compute import open_executor
+    from fedlda.files import refuse_existing
+    from fedlda.tasks.transform import load_models, transform
+
+    refuse_existing(out)
+    if out.is_dir() or out.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InputError("--out names a .csv, .tsv or .parquet file.")
+    console, per_file = Console(), options.file_options_of(given)
+    with open_executor(None, console.track) as executor:
+        done = transform(load_models(folder), files, given["ids"], per_file, executor, console)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        done.rows.write(out, done.values)
+    say(f"Wrote {len(done.rows):,} rows to {out}.")
+    if done.quality:
+        say(done.quality.describe())
+
+
+COMMANDS = [demo, run, check, transform]

@@ -1,0 +1,107 @@
+"""Heavy work on the member's own Dask cluster, which schedules, shuffles, spills and retries."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.delayed import delayed
+from distributed import Client, KilledWorker
+from distributed.client import FutureCancelledError
+
+from fedlda.compute.executor import Held, Output, Tracker
+from fedlda.errors import ServiceError
+from fedlda.maths.arrays import Floats, Indices
+
+_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100GB"}
+_PLACE = "place"
+
+
+@dataclass
+class _Work:
+    """Opaque to Dask, and sent once however many tasks share it."""
+
+    work: Callable[..., Any]
+
+
+def _run(shared: _Work, *arguments: Any) -> Any:
+    return shared.work(*arguments)
+
+
+def _placed(piece: Floats, places: Indices) -> Any:
+    wanted = places >= 0
+    frame = pd.DataFrame(piece[wanted]).rename(columns=str)
+    return frame.assign(**{_PLACE: places[wanted].astype(np.int64)})
+
+
+def _matrix(frame: Any) -> Floats:
+    return np.ascontiguousarray(frame.sort_index().to_numpy(np.float64))
+
+
+def _width(piece: Floats) -> int:
+    return int(piece.shape[1])
+
+
+@dataclass
+class Cluster:
+    client: Any
+    track: Tracker
+    span_bytes: int = 1 << 26
+
+    def map(
+        self, work: Callable[..., Output], *arguments: Sequence[Any], label: str = ""
+    ) -> Iterator[Output]:
+        futures: list[Any] = self.keep(work, *arguments)
+
+        def results() -> Iterator[Output]:
+            while futures:
+                yield futures.pop(0).result()
+
+        return self.track(results(), len(futures), label)
+
+    def keep(self, work: Callable[..., object], *arguments: Sequence[Any]) -> list[Held]:
+        # Everything goes into the graph, not straight to a worker, so a lost result is made again.
+        shared = delayed(_Work(work), name=f"work-{uuid4().hex}", traverse=False)
+        rows = zip(*arguments, strict=True)
+        return list(self.client.compute([delayed(_run)(shared, *row) for row in rows]))
+
+    def arrange(
+        self, pieces: Sequence[Held], sizes: Sequence[int], rows: Indices, span_rows: int
+    ) -> list[Held]:
+        places = np.full(sum(sizes), -1, np.int32)
+        places[rows] = np.arange(len(rows), dtype=np.int32)
+        by_piece = np.split(places, np.cumsum(sizes)[:-1])
+        width = next(self.map(_width, pieces[:1]))
+        frame = dd.from_delayed(
+            [delayed(_placed)(*pair) for pair in zip(pieces, by_piece, strict=True)],
+            meta=_placed(np.empty((0, width)), places[:0]),
+            verify_meta=False,
+        )
+        ordered = frame.set_index(_PLACE, divisions=[*range(0, len(rows), span_rows), len(rows)])
+        return [delayed(_matrix)(span) for span in ordered.to_delayed()]
+
+    def call(self, work: Callable[[list[Any]], Output], held: Sequence[Held]) -> Output:
+        return next(self.map(work, [list(held)]))
+
+
+@contextmanager
+def cluster(address: str, track: Tracker) -> Iterator[Cluster]:
+    with dask.config.set(_SETTINGS):
+        try:
+            client = Client(address, timeout=10, set_as_default=True)
+        except (OSError, ValueError, TypeError) as error:
+            raise ServiceError(f"Cannot reach the Dask scheduler: {error}") from None
+        try:
+            client.wait_for_workers(1, timeout=60)
+            yield Cluster(client, track)
+        except (KilledWorker, FutureCancelledError, TimeoutError) as error:
+            raise ServiceError(
+                f"The Dask cluster failed: {error}", "Check its workers, and run again."
+            ) from None
+        finally:
+            client.close()

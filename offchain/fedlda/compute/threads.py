@@ -1,0 +1,75 @@
+"""Heavy work on this machine's cores. The work releases the interpreter's lock."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fedlda.compute.executor import Held, Output, Tracker
+from fedlda.maths.arrays import Floats, Indices
+
+
+@dataclass(frozen=True)
+class _Span:
+    """Rows that are gathered only when a task needs them, so the table is never held twice."""
+
+    pieces: Sequence[Any]
+    starts: Indices
+    rows: Indices
+
+    def gather(self) -> Floats:
+        order = np.argsort(self.rows)
+        ascending = self.rows.take(order)
+        bounds = np.searchsorted(ascending, self.starts)
+        out = np.empty((len(order), self.pieces[0].shape[1]))
+        for piece, start, low, high in zip(
+            self.pieces, self.starts, bounds, bounds[1:], strict=False
+        ):
+            out[order[low:high]] = piece.take(ascending[low:high] - start, axis=0)
+        return out
+
+
+def _run(work: Callable[..., Output], *arguments: Any) -> Output:
+    return work(*(given.gather() if isinstance(given, _Span) else given for given in arguments))
+
+
+@dataclass
+class Threads:
+    pool: ThreadPoolExecutor
+    track: Tracker
+    span_bytes: int = 1 << 23
+
+    def map(
+        self, work: Callable[..., Output], *arguments: Sequence[Any], label: str = ""
+    ) -> Iterator[Output]:
+        return self.track(self.pool.map(partial(_run, work), *arguments), len(arguments[0]), label)
+
+    def keep(self, work: Callable[..., object], *arguments: Sequence[Any]) -> list[Held]:
+        return list(self.map(work, *arguments))
+
+    def arrange(
+        self, pieces: Sequence[Held], sizes: Sequence[int], rows: Indices, span_rows: int
+    ) -> list[Held]:
+        starts = np.cumsum([0, *sizes])
+        firsts = range(0, len(rows), span_rows)
+        return [_Span(pieces, starts, rows[first : first + span_rows]) for first in firsts]
+
+    def call(self, work: Callable[[list[Any]], Output], held: Sequence[Held]) -> Output:
+        return work(list(held))
+
+
+@contextmanager
+def threads(track: Tracker) -> Iterator[Threads]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    pool = ThreadPoolExecutor(cores, "fedlda")
+    try:
+        with threadpool_limits(1, "blas"):  # its own threads would spin against ours
+            yield Threads(pool, track)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Keys, commitments, tags, sealing and content addresses, on vetted primitives."""

@@ -1,0 +1,50 @@
+"""Derived keys, commitments, and the expansion of a key into random matrices."""
+
+import hashlib
+
+import numpy as np
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from fedlda.maths.arrays import Floats, Ring
+
+KEY_BYTES = 32
+_ZEROS = memoryview(bytes(1 << 20))
+
+
+def frame(purpose: str, *fields: bytes | int | str) -> bytes:
+    """The one encoding of a labelled list: no two lists give the same bytes."""
+    framed = []
+    for field in ("fedlda/1", purpose, *fields):
+        data = field if isinstance(field, bytes) else str(field).encode()
+        framed += [len(data).to_bytes(8), data]
+    return b"".join(framed)
+
+
+def commit(purpose: str, *fields: bytes | int | str) -> bytes:
+    return hashlib.sha256(frame(purpose, *fields)).digest()
+
+
+def derive(secret: bytes, purpose: str, *fields: bytes | int | str) -> bytes:
+    return HKDF(hashes.SHA256(), KEY_BYTES, None, frame(purpose, *fields)).derive(secret)
+
+
+def expand(key: bytes, shape: tuple[int, ...], block: int = 0) -> Ring:
+    """Uniform ring elements from AES-CTR. Each `block` is a separate stretch of the stream."""
+    out = np.empty(shape, np.uint64)
+    target = out.reshape(-1).view(np.uint8).data
+    cipher = Cipher(algorithms.AES(key), modes.CTR((block << 64).to_bytes(16))).encryptor()
+    for start in range(0, len(target), len(_ZEROS)):
+        cipher.update_into(_ZEROS[: len(target) - start], target[start:])
+    return out
+
+
+def rotation(key: bytes, width: int) -> Floats:
+    """A uniformly random orthogonal matrix."""
+    radius, angle = ((expand(key, (2, width, width)) >> np.uint64(12)) + 0.5) / 2.0**52
+    gaussian = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
+    orthogonal, triangle = np.linalg.qr(gaussian)
+    # QR's own choice of signs is biased.
+    uniform: Floats = orthogonal * np.sign(np.diag(triangle))
+    return uniform

@@ -1,0 +1,111 @@
+"""Every expected failure: whose it is, and what to try."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+
+class Reason(IntEnum):
+    """Why a member stopped a job. The numbers are the contract's."""
+
+    OWN_DATA = 0
+    NO_SHARED_ROWS = 1
+    GUARD = 2
+    COMPONENTS = 3
+    DEGENERATE = 4
+    UNAVAILABLE = 5
+    MALFORMED = 6
+    UNDECRYPTABLE = 7
+    PAIR_COMMITMENT = 8
+    SEED_COMMITMENT = 9
+    POSITION = 10
+    MATCH = 11
+    CROSS_CHECK = 12
+    DECOY_CHECK = 13
+    NOT_SCATTER = 14
+    RESULT = 15
+    JOINT_SUM = 16
+
+    @property
+    def text(self) -> str:
+        return _REASONS[self]
+
+
+_REASONS = {
+    Reason.OWN_DATA: "it cannot go on with its own data",
+    Reason.NO_SHARED_ROWS: "the data parties have no shared rows",
+    Reason.GUARD: "a privacy guard refused the job",
+    Reason.COMPONENTS: "the data cannot give the components asked for",
+    Reason.DEGENERATE: "the columns do not vary within the classes",
+    Reason.UNAVAILABLE: "a payload is missing or does not match its CID",
+    Reason.MALFORMED: "a payload is malformed",
+    Reason.UNDECRYPTABLE: "a payload cannot be decrypted",
+    Reason.PAIR_COMMITMENT: "a pair commitment is wrong",
+    Reason.SEED_COMMITMENT: "a mask seed does not match its commitment",
+    Reason.POSITION: "the position does not open its commitment",
+    Reason.MATCH: "the common tags are wrong",
+    Reason.CROSS_CHECK: "a masked product fails its check columns",
+    Reason.DECOY_CHECK: "the class sums fail the decoy check",
+    Reason.NOT_SCATTER: "the reported scatter cannot come from real rows",
+    Reason.RESULT: "the result is wrong or does not match its hash",
+    Reason.JOINT_SUM: "the joint parts do not add up to the projection",
+}
+
+
+class FedldaError(Exception):
+    """An expected failure. `hint` says what to try."""
+
+    exit_status = 1
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.message, self.hint = message, hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.hint}".rstrip()
+
+
+class InputError(FedldaError):
+    """Our own file, option or folder is at fault."""
+
+    exit_status = 2
+
+
+class Refusal(InputError):
+    """The job cannot go on, and nobody lied. Only `reason` reaches the other members."""
+
+    def __init__(self, reason: Reason, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.args, self.reason = (reason, message, hint), reason
+
+
+class ServiceError(FedldaError):
+    """Our own chain node, IPFS node or cluster failed. The job stands, and can be resumed."""
+
+
+class JobFailed(FedldaError):
+    """The job ended as Failed or Disputed."""
+
+
+class BadPayload(FedldaError):
+    """Bytes from another member are wrong. `blaming` adds who sent them."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.args, self.reason = (reason, message), reason
+
+
+class MemberFault(FedldaError):
+    """One of the members in the `accused` seats broke the protocol."""
+
+    def __init__(self, accused: tuple[int, ...], reason: Reason, message: str = "") -> None:
+        super().__init__(message or reason.text)
+        self.args, self.accused, self.reason = (accused, reason, message), accused, reason
+
+
+@contextmanager
+def blaming(sender: int) -> Iterator[None]:
+    try:
+        yield
+    except BadPayload as error:
+        raise MemberFault((sender,), error.reason, error.message) from error

@@ -1,0 +1,73 @@
+"""Files that are whole or absent, and JSON documents that carry a version."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+from uuid import uuid4
+
+import msgspec
+
+from fedlda.errors import InputError
+
+Document = TypeVar("Document")
+FORMAT_VERSION = 1
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+@contextmanager
+def written_aside(path: Path, *, mode: int = 0o666, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch file that takes the place of `path` only once it is complete."""
+    scratch = path.with_name(f".{uuid4().hex}.part")
+    try:
+        scratch.touch(mode, exist_ok=False)
+        yield scratch
+        if durable:
+            _sync(scratch)
+        scratch.replace(path)
+        if durable and os.name == "posix":
+            _sync(path.parent)
+    except BaseException:
+        scratch.unlink(missing_ok=True)
+        raise
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_bytes(path: Path, data: bytes, *, mode: int = 0o666, durable: bool = True) -> None:
+    with written_aside(path, mode=mode, durable=durable) as scratch, scratch.open("r+b") as file:
+        file.write(data)
+
+
+def write_json(path: Path, document: object, *, mode: int = 0o666) -> None:
+    write_bytes(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n", mode=mode)
+
+
+def read_json(path: Path, kind: type[Document]) -> Document:
+    try:
+        data = path.read_bytes()
+        version = msgspec.json.decode(data, type=_Versioned).version
+        if version > FORMAT_VERSION:
+            raise InputError(f"{path} is in format {version}.", "Upgrade fedlda to open it.")
+        return msgspec.json.decode(data, type=kind)
+    except FileNotFoundError:
+        raise InputError(f"{path.parent} has no {path.name}.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is damaged: {error}.", "Restore it from a backup.") from None
+
+
+def refuse_existing(path: Path) -> None:
+    """Nothing is overwritten: `path` must be absent, or an empty folder."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        held = "holds another job or other files" if path.is_dir() else "exists"
+        raise InputError(f"{path} already {held}.", "Name a new place, or move that one away.")

@@ -1,0 +1,1 @@
+"""The chain: transactions out, a job's history in."""

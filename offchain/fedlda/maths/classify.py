@@ -1,0 +1,44 @@
+"""Classes from reduced rows, and how good they are."""
+
+import numpy as np
+
+from fedlda.maths.arrays import Codes, Floats
+
+CHUNK_ROWS = 1 << 14
+
+
+def log_odds(reduced: Floats, centroids: Floats, priors: Floats) -> Floats:
+    """Each class's log probability, up to a constant per row. Classes have unit variance here."""
+    odds: Floats = reduced @ centroids.T + (np.log(priors) - np.sum(centroids**2, axis=1) / 2)
+    return odds
+
+
+def probabilities(odds: Floats) -> Floats:
+    weights = np.exp(odds - odds.max(axis=1, keepdims=True))
+    shares: Floats = weights / weights.sum(axis=1, keepdims=True)
+    return shares
+
+
+def quality(reduced: Floats, centroids: Floats, priors: Floats, labels: Codes) -> dict[str, float]:
+    """Accuracy; and for two classes that both occur, AUC and KS."""
+    hits = 0
+    for start in range(0, len(labels), CHUNK_ROWS):
+        chunk = slice(start, start + CHUNK_ROWS)
+        predicted = log_odds(reduced[chunk], centroids, priors).argmax(axis=1)
+        hits += int(np.count_nonzero(predicted == labels[chunk]))
+    figures = {"accuracy": hits / len(labels)}
+    if len(centroids) == 2:
+        scores = reduced @ (centroids[1] - centroids[0])
+        first, second = np.sort(scores[labels == 0]), np.sort(scores[labels == 1])
+        if len(first) and len(second):
+            return _ranking(first, second) | figures
+    return figures
+
+
+def _ranking(first: Floats, second: Floats) -> dict[str, float]:
+    below, up_to = np.searchsorted(first, second), np.searchsorted(first, second, "right")
+    # The gap between the two distributions peaks just before or just after a step of the second.
+    before = below / len(first) - np.searchsorted(second, second) / len(second)
+    after = up_to / len(first) - np.searchsorted(second, second, "right") / len(second)
+    gap = max(np.abs(before).max(), np.abs(after).max())
+    return {"auc": float(np.mean(below + up_to) / 2 / len(first)), "ks": float(gap)}

@@ -1,0 +1,131 @@
+"""The compiled inner loops. A block is (columns, rows), so each loop runs along memory.
+
+Compilers do not find the best 64-bit product by themselves, so its tile is spelled out in vectors.
+"""
+
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from fedlda.maths.arrays import Ring
+
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+# Only AVX-512 multiplies 64-bit lanes. The tile is the largest whose sums stay in registers.
+NATIVE = "+avx512dq" in _FEATURES and "-avx512f" not in _FEATURES
+LANES, TILE = (8, 4) if NATIVE else (4, 2)
+STRIP = 720  # rows at a time, so that one tile's columns stay in the first-level cache
+
+_WORD = ir.IntType(64)
+_WORDS = ir.VectorType(_WORD, LANES)
+_HALVES = ir.VectorType(ir.IntType(32), 2 * LANES)
+_LOW = _WORDS([2**32 - 1] * LANES)
+
+
+class _Sum:
+    """Emits the code for one running inner product, held in vector registers."""
+
+    def __init__(self, code: Any) -> None:
+        self.code = code
+        self.whole = cgutils.alloca_once_value(code, _WORDS(None))
+        self.mixed = cgutils.alloca_once_value(code, _HALVES(None))
+
+    def add_product(self, x: Any, y: Any) -> None:
+        code = self.code
+        if not NATIVE:
+            # x * y = low * low + 2^32 (low * high + high * low); the bracket needs only 32 bits.
+            order = _HALVES([lane ^ 1 for lane in range(2 * LANES)])
+            swapped = code.shuffle_vector(code.bitcast(x, _HALVES), _HALVES(None), order)
+            product = code.mul(swapped, code.bitcast(y, _HALVES))
+            code.store(code.add(code.load(self.mixed), product), self.mixed)
+            x, y = code.and_(x, _LOW), code.and_(y, _LOW)
+        code.store(code.add(code.load(self.whole), code.mul(x, y)), self.whole)
+
+    def total(self) -> Any:
+        code = self.code
+        mixed = code.bitcast(code.load(self.mixed), _WORDS)
+        high = code.add(code.shl(mixed, _WORDS([32] * LANES)), code.and_(mixed, code.not_(_LOW)))
+        reduce = cgutils.get_or_insert_function(
+            code.module, ir.FunctionType(_WORD, [_WORDS]), f"llvm.vector.reduce.add.v{LANES}i64"
+        )
+        return code.call(reduce, [code.add(code.load(self.whole), high)])
+
+
+def _emit_tile(context: Any, code: Any, _signature: Any, arguments: Any) -> Any:
+    a, a_last, b, b_last, stride, vectors, out, out_stride = arguments
+
+    def columns(first: Any, last: Any) -> list[Any]:
+        # Past a block's edge the last column is read again; those sums are thrown away.
+        starts = [code.add(first, code.mul(stride, _WORD(i))) for i in range(TILE)]
+        return [code.select(code.icmp_unsigned("<", at, last), at, last) for at in starts]
+
+    def pointer(address: Any, offset: Any, kind: Any) -> Any:
+        return code.inttoptr(code.add(address, offset), kind.as_pointer())
+
+    a_columns, b_columns = columns(a, a_last), columns(b, b_last)
+    sums = {(i, j): _Sum(code) for i in range(TILE) for j in range(TILE)}
+    with cgutils.for_range(code, vectors) as loop:
+        offset = code.mul(loop.index, _WORD(8 * LANES))
+        x = [code.load(pointer(column, offset, _WORDS), align=8) for column in a_columns]
+        y = [code.load(pointer(column, offset, _WORDS), align=8) for column in b_columns]
+        for (i, j), running in sums.items():
+            running.add_product(x[i], y[j])
+    for (i, j), running in sums.items():
+        cell = pointer(code.add(out, code.mul(out_stride, _WORD(i))), _WORD(8 * j), _WORD)
+        code.store(code.add(code.load(cell), running.total()), cell)
+    return context.get_dummy_value()
+
+
+@intrinsic
+def _add_tile(
+    _: Any, a: Any, a_last: Any, b: Any, b_last: Any, stride: Any, vectors: Any, out: Any, step: Any
+) -> Any:
+    return types.void(*[types.int64] * 8), _emit_tile
+
+
+@njit("void(u8[:, ::1], u8[:, ::1], u8[:, ::1], b1)", nogil=True, cache=True)
+def add_cross(a: Ring, b: Ring, out: Ring, upper: bool) -> None:
+    """out += a @ b.T, where `out` is padded to whole tiles. `upper` skips the lower tiles."""
+    rows = a.shape[1]
+    stride, out_stride = 8 * rows, 8 * out.shape[1]
+    whole = rows - rows % LANES
+    for start in range(0, whole, STRIP):
+        vectors = min(STRIP, whole - start) // LANES
+        a_first, b_first = a.ctypes.data + 8 * start, b.ctypes.data + 8 * start
+        a_last, b_last = a_first + (len(a) - 1) * stride, b_first + (len(b) - 1) * stride
+        for i in range(0, len(a), TILE):
+            for j in range(i if upper else 0, len(b), TILE):
+                a_tile, b_tile = a_first + i * stride, b_first + j * stride
+                corner = out.ctypes.data + i * out_stride + 8 * j
+                _add_tile(a_tile, a_last, b_tile, b_last, stride, vectors, corner, out_stride)
+    for row in range(whole, rows):
+        for i in range(len(a)):
+            for j in range(len(b)):
+                out[i, j] += a[i, row] * b[j, row]
+
+
+@njit(
+    [f"void({t}[:, ::1], {t}[:, ::1], {t}[:, ::1])" for t in ("f8", "u8")], nogil=True, cache=True
+)
+def add_combined(weights: Any, block: Any, out: Any) -> None:
+    """out += weights @ block, in a fixed order: unlike BLAS, the same bits on every processor."""
+    width, rows = block.shape
+    fours = width - width % 4
+    for start in range(0, rows, STRIP):
+        stop = min(start + STRIP, rows)
+        for i in range(len(weights)):
+            target = out[i, start:stop]
+            for j in range(0, fours, 4):
+                p, q, r, s = weights[i, j], weights[i, j + 1], weights[i, j + 2], weights[i, j + 3]
+                w, x = block[j, start:stop], block[j + 1, start:stop]
+                y, z = block[j + 2, start:stop], block[j + 3, start:stop]
+                for k in range(len(target)):
+                    target[k] += (p * w[k] + q * x[k]) + (r * y[k] + s * z[k])
+            for j in range(fours, width):
+                p, w = weights[i, j], block[j, start:stop]
+                for k in range(len(target)):
+                    target[k] += p * w[k]

@@ -1,0 +1,53 @@
+"""Exact arithmetic mod 2^64 on blocks of shape (columns, rows)."""
+
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedlda.maths.arrays import Floats, Ring
+
+Number = TypeVar("Number", np.float64, np.uint64)
+
+
+def load_kernels() -> ModuleType:
+    """Numba takes half a second to start, so only work that needs it pays."""
+    from fedlda.maths import kernels
+
+    return kernels
+
+
+def _plain(array: NDArray[Any]) -> NDArray[Any]:
+    return np.require(array, requirements=["C", "W", "A"])
+
+
+def cross(a: Ring, b: Ring) -> Ring:
+    """The inner product of each column of `a` with each column of `b`."""
+    if a.shape[1] != b.shape[1]:
+        raise ValueError("blocks differ in rows")
+    kernels = load_kernels()
+    out = np.zeros((len(a) + -len(a) % kernels.TILE, len(b) + -len(b) % kernels.TILE), np.uint64)
+    kernels.add_cross(_plain(a), _plain(b), out, a is b)
+    out = out[: len(a), : len(b)]
+    return np.triu(out) + np.triu(out, 1).T if a is b else out
+
+
+def combine(weights: NDArray[Number], block: NDArray[Number]) -> NDArray[Number]:
+    """weights @ block, with the same bits on every machine."""
+    if weights.shape[1] != len(block):
+        raise ValueError("weights and block differ in columns")
+    out = np.zeros((len(weights), block.shape[1]), block.dtype)
+    load_kernels().add_combined(_plain(weights), _plain(block), out)
+    return out
+
+
+def from_floats(values: Floats, out: Ring | None = None) -> Ring:
+    """Round to the nearest integer; negative numbers wrap."""
+    out = np.empty(values.shape, np.uint64) if out is None else out
+    np.rint(values, out=out.view(np.int64), casting="unsafe")
+    return out
+
+
+def to_floats(values: Ring) -> Floats:
+    return values.view(np.int64).astype(np.float64)

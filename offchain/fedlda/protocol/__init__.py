@@ -1,0 +1,1 @@
+"""The protocol's steps, as pure functions from values to values."""

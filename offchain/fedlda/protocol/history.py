@@ -1,0 +1,92 @@
+"""What the chain says of a job."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from fedlda.errors import Reason
+from fedlda.protocol.job import Job, Phase
+
+
+@dataclass(frozen=True)
+class Post:
+    phase: Phase
+    sender: int
+    cid: bytes
+    words: tuple[bytes, ...]  # a key, commitments or the result's hash
+    time: int
+    transaction: str
+
+
+@dataclass(frozen=True)
+class Complaint:
+    sender: int
+    accused: tuple[int, ...]
+    reason: Reason
+    time: int
+    transaction: str
+
+
+@dataclass(frozen=True)
+class History:
+    job: Job
+    origin: str  # the hash of the block that created the job: tells one test chain from the next
+    deadlines: Mapping[Phase, int] = field(default_factory=dict)  # of the phases that have begun
+    posts: Mapping[tuple[Phase, int], Post] = field(default_factory=dict)
+    complaint: Complaint | None = None
+    now: int = 0  # the time of the newest block read
+
+    @property
+    def stage(self) -> Phase:
+        """The last phase that began."""
+        return max(self.deadlines, default=Phase.JOIN)
+
+    @property
+    def deadline(self) -> int:
+        return self.deadlines[self.stage]
+
+    @property
+    def phase(self) -> Phase:
+        """As the contract's `phase` view, without a call for every block."""
+        if self.stage is Phase.DONE or not (self.complaint or self.now > self.deadline):
+            return self.stage
+        published = (Phase.SOLVE, self.job.coordinator) in self.posts
+        return Phase.DISPUTED if published else Phase.FAILED
+
+    @property
+    def running(self) -> bool:
+        return self.phase < Phase.DONE
+
+    @property
+    def awaited(self) -> tuple[int, ...]:
+        return tuple(
+            seat for seat in self.job.due(self.stage) if (self.stage, seat) not in self.posts
+        )
+
+    @property
+    def late(self) -> tuple[int, ...]:
+        return () if self.running or self.complaint else self.awaited
+
+    def word(self, phase: Phase, seat: int) -> bytes:
+        return self.posts[phase, seat].words[0]
+
+    def describe(self) -> str:
+        job, stage = self.job, self.stage.title
+        if self.phase is Phase.DONE:
+            return f"Job {job.number} is Done."
+        if self.running:
+            awaited = job.describe(*self.awaited)
+            return (
+                f"Job {job.number} is in {stage}: awaiting {awaited}, until {when(self.deadline)}."
+            )
+        opening = f"Job {job.number} is {self.phase.title} in {stage}"
+        if not (complaint := self.complaint):
+            late = job.describe(*self.late)
+            return f"{opening}: the deadline, {when(self.deadline)}, was missed by {late}."
+        accused = job.describe(*complaint.accused, joiner=" or ")
+        act = f"complains of {accused}" if accused else "stopped it"
+        return f"{opening}: {job.describe(complaint.sender)} {act}: {complaint.reason.text}."
+
+
+def when(time: int) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"

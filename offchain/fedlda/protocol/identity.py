@@ -1,0 +1,38 @@
+"""A member in one job, and the secrets that derive from the one it stores."""
+
+from dataclasses import dataclass, field
+
+from fedlda.crypto import sealing
+from fedlda.crypto.keys import derive
+from fedlda.errors import blaming
+from fedlda.protocol.job import Job
+from fedlda.protocol.parts import Draft
+
+
+@dataclass(frozen=True)
+class Identity:
+    job: Job
+    seat: int
+    secret: bytes = field(repr=False)
+
+    def key(self, purpose: str) -> bytes:
+        return derive(self.secret, purpose, self.job.id, self.seat)
+
+    @property
+    def private_key(self) -> bytes:
+        return self.key("x25519")
+
+    @property
+    def public_key(self) -> bytes:
+        return sealing.public_key(self.private_key)
+
+
+def join(me: Identity) -> Draft:
+    return Draft(words=(me.public_key,))
+
+
+def check_keys(me: Identity, keys: list[bytes]) -> None:
+    """Every member, after Join: nothing can be sealed to a degenerate key."""
+    for seat, key in enumerate(keys):
+        with blaming(seat):
+            sealing.agree(me.private_key, key)

@@ -1,0 +1,56 @@
+"""Phase Masks: pair secrets and row-mask seeds, and the commitments to them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from fedlda.crypto.keys import KEY_BYTES, commit, derive
+from fedlda.crypto.sealing import agree
+from fedlda.errors import MemberFault, Reason
+from fedlda.protocol.identity import Identity
+from fedlda.protocol.job import Job
+from fedlda.protocol.parts import Draft
+
+
+@dataclass(frozen=True)
+class Masks:
+    """What a data party shares with the others, and the coordinator must never learn."""
+
+    tag_key: bytes = field(repr=False)
+    row_keys: tuple[bytes, ...] = field(repr=False)
+    pair_secrets: Mapping[int, bytes] = field(repr=False)
+
+
+def pair_secrets(me: Identity, keys: Sequence[bytes]) -> dict[int, bytes]:
+    return {
+        peer: derive(agree(me.private_key, keys[peer]), "pair", me.job.id, *sorted((me.seat, peer)))
+        for peer in me.job.data_parties
+        if peer != me.seat
+    }
+
+
+def commit_masks(me: Identity, pairs: Mapping[int, bytes]) -> Draft:
+    seed = me.key("mask seed")
+    secrets = {me.seat: seed, **pairs}
+    words = tuple(_commitment(me.job, me.seat, peer, secrets[peer]) for peer in me.job.data_parties)
+    return Draft({"seed": seed}, words)
+
+
+def check_masks(
+    me: Identity,
+    pairs: Mapping[int, bytes],
+    seeds: Sequence[bytes],
+    commitments: Sequence[Sequence[bytes]],
+) -> Masks:
+    job = me.job
+    for peer, secret in pairs.items():
+        if commitments[peer][me.seat] != _commitment(job, peer, me.seat, secret):
+            raise MemberFault((peer,), Reason.PAIR_COMMITMENT)
+        opened = _commitment(job, peer, peer, seeds[peer])
+        if len(seeds[peer]) != KEY_BYTES or commitments[peer][peer] != opened:
+            raise MemberFault((peer,), Reason.SEED_COMMITMENT)
+    row_keys = tuple(derive(seed, "row mask", job.id, seat) for seat, seed in enumerate(seeds))
+    return Masks(derive(b"".join(seeds), "tags", job.id), row_keys, pairs)
+
+
+def _commitment(job: Job, sender: int, peer: int, secret: bytes) -> bytes:
+    return commit("seed" if sender == peer else "pair", job.id, sender, peer, secret)

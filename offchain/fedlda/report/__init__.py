@@ -1,0 +1,1 @@
+"""What a job found, as JSON, a page and a few lines."""

@@ -1,0 +1,149 @@
+"""`summary.json`, and the same finding in a few lines."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+from msgspec.structs import astuple
+
+from fedlda.maths.shapley import NoShares
+from fedlda.protocol.history import History
+from fedlda.protocol.job import Phase
+from fedlda.protocol.labels import Shapes
+from fedlda.protocol.result import Contribution, Result
+from fedlda.report.scores import Quality
+
+_NO_SHARES = {
+    NoShares.CHANCE: "The columns separate the classes no better than chance, so no party "
+    "has a share.",
+    NoShares.TOO_FEW_ROWS: "The rows are too few to tell so many columns from chance, so no party "
+    "has a share.",
+}
+
+
+class Party(msgspec.Struct, frozen=True):
+    name: str
+    address: str
+    columns: int
+    shapley: float | None = None
+    share: float | None = None
+    alone: float | None = None
+    without: float | None = None
+
+
+class Summary(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    version: int
+    finding: str
+    status: str
+    rows: int
+    classes: int
+    class_names: list[str] | None = None
+    eigenvalues: list[float]
+    explained_variance_ratio: list[float]
+    shrinkage: float
+    parties: list[Party]
+    quality: Quality | None = None
+    notices: list[str]
+    terms: str
+    job: int
+    contract: str
+    chain_id: int
+    result_hash: str
+
+    def describe(self) -> str:
+        lines = [self.finding]
+        if self.eigenvalues:
+            lines.append("Eigenvalues: " + " ".join(f"{value:.10g}" for value in self.eigenvalues))
+        shares = [f"{p.name} {p.share:.1%}" for p in self.parties if p.share is not None]
+        lines += ["Shares: " + ", ".join(shares)] * bool(shares)
+        lines += [self.quality.describe()] if self.quality else []
+        return "\n".join(
+            [*lines, f"Job {self.job} is {self.status}. Result hash {self.result_hash}"]
+        )
+
+
+class ScoringSummary(msgspec.Struct, frozen=True, omit_defaults=True):
+    version: int
+    rows: int
+    job: int
+    contract: str
+    trained_job: int
+    result_hash: str
+    notices: list[str]
+    quality: Quality | None = None
+
+    def describe(self) -> str:
+        done = (
+            f"Job {self.job} scored {self.rows:,} rows with the models of job {self.trained_job}."
+        )
+        return f"{done}\n{self.quality.describe()}" if self.quality else done
+
+
+def parties_of(
+    history: History, shapes: Shapes, worth: Sequence[Contribution], names: Mapping[int, str]
+) -> list[Party]:
+    job = history.job
+    return [
+        Party(
+            names.get(seat, job.title(seat)),
+            job.members[seat],
+            shapes.widths[seat],
+            *(astuple(worth[seat]) if worth else ()),
+        )
+        for seat in job.data_parties
+    ]
+
+
+def result_notices(history: History, result: Result) -> list[str]:
+    terms, kept, notices = history.job.terms, len(result.eigenvalues), []
+    if result.singular and terms.shrinkage is None:
+        notices.append(
+            f"The columns separate the classes perfectly, so shrinkage of {result.shrinkage:.3g} "
+            "was applied. Is one of them a copy of the label?"
+        )
+    if kept < (terms.components or 0):
+        notices.append(f"Only {kept} of the {terms.components} components separate anything.")
+    return notices
+
+
+def summarise(
+    history: History,
+    shapes: Shapes,
+    result: Result,
+    parties: list[Party],
+    *,
+    notices: Sequence[str] = (),
+    class_names: list[str] | None = None,
+    quality: Quality | None = None,
+) -> Summary:
+    job = history.job
+    return Summary(
+        version=1,
+        finding=_finding(shapes, result, parties),
+        status=history.phase.title,
+        rows=shapes.rows,
+        classes=shapes.classes,
+        class_names=class_names,
+        eigenvalues=result.eigenvalues,
+        explained_variance_ratio=result.explained_variance_ratio,
+        shrinkage=result.shrinkage,
+        parties=parties,
+        quality=quality,
+        notices=[*notices, *result_notices(history, result)],
+        terms=job.terms.describe(),
+        job=job.number,
+        contract=job.contract,
+        chain_id=job.chain_id,
+        result_hash="0x" + history.word(Phase.SOLVE, job.coordinator).hex(),
+    )
+
+
+def _finding(shapes: Shapes, result: Result, parties: list[Party]) -> str:
+    if result.no_shares or not result.eigenvalues:
+        return _NO_SHARES[result.no_shares or NoShares.CHANCE]
+    first = result.eigenvalues[0]
+    leader = max(parties, key=lambda party: party.share or 0)
+    return (
+        f"Across {shapes.rows:,} shared rows, the {shapes.classes} classes account for "
+        f"{first / (1 + abs(first)):.0%} of the spread along the best component, and {leader.name} "
+        f"contributes most, with {leader.share:.0%} of the separation."
+    )

@@ -1,0 +1,1 @@
+"""Sealed payloads in a folder or on IPFS."""

@@ -1,0 +1,102 @@
+"""Reading a payload, in a fixed order: size, CID, manifest, key, block, and only then meaning."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from fedlda.crypto import cid
+from fedlda.crypto.sealing import ContentKey
+from fedlda.errors import BadPayload, Reason, blaming
+from fedlda.limits import MAX_ROWS
+from fedlda.maths.arrays import Ring
+from fedlda.protocol import manifest, parts
+from fedlda.protocol.history import Post
+from fedlda.protocol.identity import Identity
+from fedlda.protocol.job import Job
+from fedlda.protocol.manifest import BLOCK_BYTES, INDEX_BYTES, PAGE_LINKS, Layout, Link, Manifest
+from fedlda.store.blocks import BlockStore, fetch
+
+Meaning = TypeVar("Meaning")
+
+
+@dataclass(frozen=True)
+class PartReader:
+    """Self-contained, so that it can go to a worker."""
+
+    store: BlockStore
+    patience: float
+    sender: int
+    key: ContentKey
+    layout: Layout
+    blocks: list[bytes]
+
+    def read_into(self, segment: int, out: memoryview) -> None:
+        with blaming(self.sender):
+            for number, cut in self.layout.chunks(segment):
+                sealed = fetch(self.store, self.blocks[number], BLOCK_BYTES, self.patience)
+                self.key.open_into(number, sealed, out[cut])
+
+    def row_block(self, number: int) -> Ring:
+        data = np.empty(self.layout.length(number), np.uint8)
+        self.read_into(number, data.data)
+        return data.view("<u8").reshape(self.layout.stride // (8 * manifest.BLOCK_ROWS), -1)
+
+
+class Payload:
+    """Anyone can list a payload's blocks. Any fault in it is its sender's."""
+
+    def __init__(
+        self, store: BlockStore, job: Job, post: Post, patience: float, rows: int = MAX_ROWS
+    ) -> None:
+        self._store, self._job, self._post, self._patience = store, job, post, patience
+        self._pinned = False
+        with blaming(post.sender):
+            if not cid.is_a(cid.DAG_CBOR, post.cid):
+                raise BadPayload(Reason.MALFORMED, "what it posted is not a manifest's CID")
+            self.manifest = self._index(post.cid, Manifest)
+            parts.check_manifest(self.manifest, parts.rules(job, post.phase, post.sender), rows)
+            self.blocks = {name: self._list(part) for name, part in self.manifest.parts.items()}
+
+    def _index(self, name: bytes, kind: type[Meaning]) -> Meaning:
+        return manifest.decode(fetch(self._store, name, INDEX_BYTES, self._patience), kind)
+
+    def _list(self, part: manifest.Part) -> list[bytes]:
+        count = part.layout.blocks
+        names, paged = manifest.targets(part.links, count)
+        if not paged:
+            return names
+        blocks: list[bytes] = []
+        for page in names:
+            on_page = min(PAGE_LINKS, count - len(blocks))
+            blocks += manifest.targets(self._index(page, list[Link]), on_page)[0]
+        return blocks
+
+    def pin(self) -> None:
+        """Also the quick way to fetch from another node."""
+        if not self._pinned:
+            with blaming(self._post.sender):
+                self._store.pin(self._post.cid, self._patience)
+            self._pinned = True
+
+    def stream(self, me: Identity, name: str, layout: Layout) -> PartReader:
+        post, part = self._post, self.manifest.parts[name]
+        with blaming(post.sender):
+            if part.layout != layout:
+                raise BadPayload(Reason.MALFORMED, f"its {name} part has the wrong shape")
+            context = parts.context(self._job, post.phase, post.sender, name)
+            key = ContentKey.unwrap(
+                dict(part.keys)[me.seat], me.private_key, context, part.key_hash
+            )
+        self.pin()
+        return PartReader(self._store, self._patience, post.sender, key, layout, self.blocks[name])
+
+    def read(self, me: Identity, name: str, decode: Callable[[memoryview], Meaning]) -> Meaning:
+        layout = Layout(self.manifest.parts[name].size)
+        reader = self.stream(me, name, layout)
+        data = np.empty(layout.size, np.uint8).data
+        for segment in range(layout.segments):
+            reader.read_into(segment, data[segment * layout.stride :][: layout.stride])
+        with blaming(self._post.sender):
+            return decode(data)

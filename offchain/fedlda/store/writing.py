@@ -1,0 +1,64 @@
+"""Sealing a payload into the store, block by block. The manifest is written last."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from fedlda.crypto import cid
+from fedlda.crypto.keys import KEY_BYTES
+from fedlda.crypto.sealing import ContentKey
+from fedlda.protocol import manifest, parts
+from fedlda.protocol.identity import Identity
+from fedlda.protocol.job import Phase
+from fedlda.protocol.manifest import Layout, Manifest, Part
+from fedlda.protocol.wire import Data
+from fedlda.store.blocks import BlockStore, put
+
+
+@dataclass(frozen=True)
+class PartWriter:
+    """Small and self-contained, so that it can go to a worker."""
+
+    store: BlockStore
+    key: ContentKey
+    layout: Layout
+
+    def write(self, segment: int, data: memoryview) -> list[bytes]:
+        sealed = (self.key.seal(number, data[cut]) for number, cut in self.layout.chunks(segment))
+        return [put(self.store, cid.RAW, block) for block in sealed]
+
+
+class PayloadWriter:
+    """Content keys are fresh each time, so the blocks of an abandoned attempt open for nobody."""
+
+    def __init__(
+        self, store: BlockStore, me: Identity, phase: Phase, keys: Sequence[bytes]
+    ) -> None:
+        self._store, self._me, self._phase, self._keys = store, me, phase, keys
+        self._parts: dict[str, Part] = {}
+
+    def begin(self, name: str, layout: Layout) -> PartWriter:
+        context = parts.context(self._me.job, self._phase, self._me.seat, name)
+        return PartWriter(self._store, ContentKey(secrets.token_bytes(KEY_BYTES), context), layout)
+
+    def end(self, name: str, writer: PartWriter, written: Iterable[list[bytes]]) -> None:
+        links, pages = manifest.paginate([block for blocks in written for block in blocks])
+        for page in pages:
+            put(self._store, cid.DAG_CBOR, page)
+        readers = parts.rules(self._me.job, self._phase, self._me.seat)[name].readers
+        wrapped = [(seat, writer.key.wrap(self._keys[seat])) for seat in readers]
+        layout = writer.layout
+        self._parts[name] = Part(layout.size, layout.stride, writer.key.digest, wrapped, links)
+
+    def add(self, name: str, message: Data) -> None:
+        writer, data = self.begin(name, Layout(len(message))), memoryview(message)
+        stride, segments = writer.layout.stride, range(writer.layout.segments)
+        self.end(name, writer, (writer.write(i, data[i * stride :][:stride]) for i in segments))
+
+    def finish(self, patience: float) -> bytes:
+        """The manifest's CID; empty where the post has no payload."""
+        if not self._parts:
+            return b""
+        root = put(self._store, cid.DAG_CBOR, manifest.encode(Manifest(1, self._parts)))
+        self._store.pin(root, patience)
+        return root

@@ -1,0 +1,1 @@
+"""Files to IDs and named columns, and reduced data back to files."""

@@ -1,0 +1,88 @@
+"""Cells as text: IDs, labels and categories, and keeping a spreadsheet from running them."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+from fedlda.maths.arrays import Indices
+
+_NO_ID = ["NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None"]
+_LOST_DIGITS = r"^\d([.,]\d+)?[eE]\+\d+$"
+_PADDED_INTEGER = r"^(0[0-9]+|[0-9]+\.0*|[1-9][0-9]{0,2}(,[0-9]{3})+(\.0*)?)$"
+_FORMULA = r"'*\s*[=+\-@\t\r]"
+_PLAIN_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """As a person would type them: 7, not 7.0. A float too large to be exact gets an exponent."""
+    if not cells.dtype.is_float():
+        return cells.cast(pl.String)
+    x = pl.first().fill_nan(None)
+    exact = 2**24 if cells.dtype == pl.Float32 else 10**15
+    digits = x.abs().log10().floor()
+    return cells.to_frame().select(
+        pl.when(x.is_finite() & (x.abs() >= exact))
+        .then(pl.format("{}E+{}", x / 10**digits, digits.cast(pl.Int64, strict=False)))
+        .when(x.is_finite() & (x == x.floor()))
+        .then(x.cast(pl.Int64, strict=False).cast(pl.String))
+        .otherwise(x.cast(pl.String))
+    )[:, 0]
+
+
+@cache
+def _beyond_lowercase() -> dict[str, str]:
+    letters = (chr(point) for point in range(0x80, 0x20000))
+    return {c: c.casefold() for c in letters if c == c.lower() != c.casefold()}
+
+
+def canonical(texts: pl.Series) -> pl.Series:
+    """One spelling for each value: trimmed, NFKC, case folded, and 007 = 7 = 7.0."""
+    if not texts.str.contains(r"^0|^$|[^0-9a-z]").any():
+        return texts
+    if (texts.str.len_bytes() != texts.str.len_chars()).any():
+        texts = texts.str.normalize("NFKC").str.to_lowercase().str.replace_many(_beyond_lowercase())
+        texts = texts.str.normalize("NFKC").str.replace_all(r"[\u200b\ufeff]", "")
+    texts = texts.str.strip_chars().str.to_lowercase()
+    padded = texts.str.contains(_PADDED_INTEGER)
+    if not padded.any():
+        return texts
+    digits = texts.filter(padded).str.replace_all(r",|\.0*$", "").str.strip_chars_start("0")
+    return texts.scatter(padded.arg_true(), digits.str.pad_start(1, "0"))
+
+
+def id_keys(columns: list[pl.Series], exact: bool) -> pl.Series:
+    """Null where any part is blank. A composite's parts carry their lengths, so cannot merge."""
+    parts = []
+    for texts in columns:
+        trimmed = texts.str.strip_chars()
+        blank = (trimmed == "") if exact else trimmed.is_in(["", *_NO_ID])
+        key = texts if exact else canonical(texts)
+        parts.append(key.set(blank, None) if blank.any() else key)
+    if len(parts) == 1:
+        return parts[0]
+    framed = [pl.format("{}:{}", pl.lit(part).str.len_bytes(), pl.lit(part)) for part in parts]
+    return pl.select(pl.concat_str(framed))[:, 0]
+
+
+def lost_digits(texts: pl.Series) -> pl.Series:
+    suspect = texts.str.contains("+", literal=True)
+    return texts.str.strip_chars().str.contains(_LOST_DIGITS) if suspect.any() else suspect
+
+
+def end_to_end(keys: pl.Series) -> tuple[bytes, Indices]:
+    return keys.str.join("").cast(pl.Binary).item(), keys.str.len_bytes().to_numpy().astype(
+        np.int64
+    )
+
+
+def defuse(texts: pl.Series) -> pl.Series:
+    """A leading apostrophe keeps a cell text in a spreadsheet. `restore` takes it off again."""
+    risky = texts.str.contains(f"^{_FORMULA}") & ~texts.str.contains(_PLAIN_NUMBER)
+    return ("'" + texts).zip_with(risky, texts).alias(texts.name) if risky.any() else texts
+
+
+def restore(texts: pl.Series) -> pl.Series:
+    if not texts.str.starts_with("'").any():
+        return texts
+    return texts.str.replace(f"^'({_FORMULA})", "${1}")

@@ -1,0 +1,76 @@
+"""One organisation's agent, on a chain and an IPFS node that it shares with the others."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from eth_account.signers.local import LocalAccount
+
+from fedlda.agents.consent import Consent
+from fedlda.agents.member import seat_of
+from fedlda.agents.outputs import MODEL
+from fedlda.agents.party import train
+from fedlda.agents.scoring import score
+from fedlda.agents.setting import Observer, Setting
+from fedlda.compute import open_executor
+from fedlda.errors import InputError
+from fedlda.files import read_json
+from fedlda.protocol.history import History
+from fedlda.protocol.job import INITIATOR
+from fedlda.protocol.model import Model
+from fedlda.report.summary import ScoringSummary, Summary
+from fedlda.tables.options import Options
+from fedlda.tables.table import read_table
+from fedlda.tasks.services import Services
+
+
+@dataclass(frozen=True)
+class Seated:
+    setting: Setting
+    account: LocalAccount
+    history: History
+    seat: int
+
+
+@contextmanager
+def seated(
+    services: Services, account: LocalAccount, number: int, role: str, observer: Observer
+) -> Iterator[Seated]:
+    """Check the contract and our place in the job, and show what joining would agree to."""
+    ledger = services.ledger().verified()
+    history = ledger.history(number)
+    job = history.job
+    seat = seat_of(job, account.address, role)
+    observer.notice(f"Job {number} of contract {job.contract}, on chain {job.chain_id}:")
+    for other in job.seats:
+        observer.notice(f"  {job.describe(other)}" + " (you)" * (other == seat))
+    observer.notice(f"Terms: {job.terms.describe()}.")
+    store = services.kubo()
+    with open_executor(services.scheduler, observer.track) as executor:
+        yield Seated(Setting(ledger, store, executor, observer), account, history, seat)
+
+
+def hold_data(
+    member: Seated, file: Path, options: Options, consent: Consent, model: Path | None, out: Path
+) -> Summary | ScoringSummary:
+    setting, history, job = member.setting, member.history, member.history.job
+    consent.check(job, member.seat)
+    options = replace(options, exact_ids=job.terms.exact_ids)
+    if job.terms.scores:
+        if not model:
+            raise InputError(
+                f"Job {job.number} scores new rows.", "Pass the trained job's --model."
+            )
+        saved = read_json(model / MODEL, Model)
+        read = partial(read_table, file, options.for_model(saved), setting.executor)
+        return score(setting, member.account, history, saved, read, out)
+
+    if model or (member.seat == INITIATOR and not options.label):
+        hint = "The initiator passes --label, and nobody passes --model."
+        raise InputError(f"Job {job.number} trains a model.", hint)
+    if consent.joint and not job.terms.joint:
+        setting.observer.notice("The job was created without --joint, so no parts are shared.")
+    read = partial(read_table, file, options, setting.executor)
+    return train(setting, member.account, history, read, out).summary

@@ -1,0 +1,153 @@
+"""Every role of one job in one process, through the same agents as separate organisations."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from eth_account.signers.local import LocalAccount
+from msgspec import structs
+
+from fedlda.agents.auditor import observe
+from fedlda.agents.coordinator import coordinate
+from fedlda.agents.outputs import Trained, write_findings, write_rows
+from fedlda.agents.party import Outcome, train
+from fedlda.agents.setting import Observer, Setting
+from fedlda.compute.executor import Executor
+from fedlda.errors import InputError, JobFailed, Refusal
+from fedlda.files import write_json
+from fedlda.ledger.accounts import new_account, parse_address
+from fedlda.ledger.chain import Chain, Stopped, shareable
+from fedlda.ledger.embedded import EmbeddedProvider
+from fedlda.ledger.ledger import DEPLOY_GAS, MEMBER_BUDGET, Ledger
+from fedlda.protocol.history import History
+from fedlda.protocol.job import Terms
+from fedlda.protocol.model import Model
+from fedlda.report.summary import Summary
+from fedlda.store.blocks import FolderStore
+from fedlda.tables.rows import add_parts, components
+from fedlda.tables.table import Table
+from fedlda.tasks.run_folder import CHECKERS, INDEX, RECORD, STORE, RunIndex, member_folder
+from fedlda.tasks.services import Services
+
+_TRANSFER_GAS = 21_000
+
+
+@dataclass(frozen=True, repr=False)
+class Finished:
+    summary: Summary
+    models: dict[str, Model]
+    initiator: Trained  # with the whole projection
+
+
+def rehearse(
+    tables: Sequence[Table],
+    out: Path,
+    terms: Terms,
+    services: Services,
+    executor: Executor,
+    observer: Observer,
+) -> Finished:
+    kubo = services.kubo() if services.ipfs else None
+    embedded = None if services.rpc else EmbeddedProvider()
+    chain = embedded.connect() if embedded else services.chain()
+    names = [table.name for table in tables]
+    accounts = [new_account() for _ in (*names, *CHECKERS)]
+    addresses: list[str] = [account.address for account in accounts]
+    _fund(chain, services.payer, addresses)
+    if services.contract:
+        ledger = Ledger(chain, parse_address(services.contract)).verified()
+    else:
+        ledger = Ledger.deploy(chain, accounts[0])
+    number = ledger.create(accounts[0], addresses[1:-2], addresses[-2], addresses[-1], terms)
+    history = ledger.history(number)
+
+    member_folder(out, "").mkdir(parents=True)  # fails if another run has taken the folder since
+    places = services.rpc and shareable(services.rpc), kubo.address if kubo else None
+    write_json(out / INDEX, RunIndex(1, number, ledger.address, names, addresses, *places))
+    if not kubo:
+        (out / STORE).mkdir()
+    setting = Setting(ledger, kubo or FolderStore((out / STORE).resolve()), executor, observer)
+
+    def party(table: Table, account: LocalAccount) -> Outcome:
+        return train(setting, account, history, lambda: table, member_folder(out, table.name))
+
+    agents: list[Callable[[], Any]] = [
+        *(partial(party, table, account) for table, account in zip(tables, accounts, strict=False)),
+        partial(coordinate, setting, accounts[-2], history, member_folder(out, CHECKERS[0])),
+        partial(observe, setting, accounts[-1], history, member_folder(out, CHECKERS[1])),
+    ]
+    try:
+        *outcomes, solved, _ = _play(chain, agents, [*names, *CHECKERS], out)
+    finally:
+        if embedded:
+            (out / RECORD).parent.mkdir()
+            write_json(out / RECORD, embedded.record())
+    return _conclude(out, ledger.history(number), names, outcomes, solved)
+
+
+def _fund(chain: Chain, payer: LocalAccount | None, addresses: list[str]) -> None:
+    price = 2 * chain.price()
+    for seat, address in enumerate(addresses if price else ()):
+        value = price * (MEMBER_BUDGET + DEPLOY_GAS * (seat == 0))
+        if payer:
+            chain.transact(payer, address, b"", _TRANSFER_GAS, value)
+        else:
+            chain.fund_from_node(address, value)
+
+
+def _play(
+    chain: Chain, agents: Sequence[Callable[[], Any]], names: Sequence[str], out: Path
+) -> list[Any]:
+    """Every agent's answer; or the error nearest to the cause."""
+    pool = ThreadPoolExecutor(len(agents), "agent")
+    running: list[Future[Any]] = [pool.submit(agent) for agent in agents]
+    try:
+        for ended in as_completed(running):
+            # These end the job on the chain. After anything else the others would wait in vain.
+            if not isinstance(ended.exception(), JobFailed | Refusal | Stopped | None):
+                chain.stop()
+    except BaseException:
+        chain.stop()
+        raise
+    finally:
+        pool.shutdown(wait=False)
+
+    errors = [
+        (name, error)
+        for name, one in zip(names, running, strict=True)
+        if (error := one.exception())
+    ]
+    if not errors:
+        return [one.result() for one in running]
+    name, error = min(errors, key=lambda it: _distance(it[1]))
+    if isinstance(error, Refusal):
+        kept = f"The failed job stays in {out}: remove it, or name a new --out."
+        raise InputError(f"{name}: {error.message}", f"{error.hint}\n{kept}".strip())
+    raise error
+
+
+def _distance(error: BaseException) -> int:
+    """From the cause: an agent that only saw the job end knows least."""
+    if isinstance(error, JobFailed):
+        return 1 if error.hint else 2
+    return 3 if isinstance(error, Stopped) else 0
+
+
+def _conclude(
+    out: Path, history: History, names: list[str], outcomes: list[Outcome], solved: Summary
+) -> Finished:
+    """What only an operator who holds every folder can make: the sum of the parts."""
+    trained = [outcome.trained for outcome in outcomes]
+    whole = add_parts([(one.rows, one.part) for one in trained])
+    write_rows(out, "reduced", trained[0].rows, components(whole))
+
+    named = list(zip(names, outcomes, strict=True))
+    models = {name: outcome.trained.model for name, outcome in named}
+    notices = [f"{name}: {notice}" for name, outcome in named for notice in outcome.notices]
+    parties = [structs.replace(p, name=name) for p, name in zip(solved.parties, names, strict=True)]
+    initiator = replace(trained[0], whole=whole)
+    summary = write_findings(out, history, "the operator", initiator, parties, models, notices)
+    return Finished(summary, models, initiator)

@@ -1,0 +1,100 @@
+"""`transform`: saved models applied to new rows, offline."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from fedlda.agents.outputs import MODEL
+from fedlda.agents.setting import Observer
+from fedlda.compute.executor import Executor
+from fedlda.crypto.keys import KEY_BYTES
+from fedlda.errors import InputError
+from fedlda.files import read_json
+from fedlda.protocol import guards, matching
+from fedlda.protocol.model import Model
+from fedlda.report import scores
+from fedlda.report.scores import Quality
+from fedlda.tables.options import Options
+from fedlda.tables.rows import Rows, add_parts, components
+from fedlda.tables.sources import Source, name_of
+from fedlda.tables.table import Table
+from fedlda.tasks.inputs import options_for, reading
+from fedlda.tasks.run_folder import INDEX, member_folder, read_index
+
+
+@dataclass(frozen=True, repr=False)
+class Transformed:
+    rows: Rows
+    values: pl.DataFrame
+    quality: Quality | None = None
+
+
+def load_models(folder: Path) -> dict[str, Model]:
+    """All of a run's, or one data party's."""
+    if not (folder / INDEX).exists():
+        return {folder.resolve().name: read_json(folder / MODEL, Model)}
+    names = read_index(folder).parties
+    models = {name: read_json(member_folder(folder, name) / MODEL, Model) for name in names}
+    found = list(models.values())
+    one_job = len({model.result_hash for model in found}) == 1
+    if not one_job or [model.seat for model in found] != list(range(len(found[0].ranks))):
+        raise InputError(f"The models in {folder} are not those of one job.")
+    return models
+
+
+def transform(
+    models: Mapping[str, Model],
+    sources: Sequence[Source],
+    ids: Sequence[str],
+    file_options: Mapping[str, Sequence[str]],
+    executor: Executor,
+    observer: Observer,
+) -> Transformed:
+    sources = _in_model_order(list(models), sources)
+    names = [name_of(source) for source in sources]
+    options = [
+        options_for(
+            name, names, Options(tuple(ids), exact_ids=model.exact_ids), **file_options
+        ).for_model(model)
+        for name, model in zip(names, models.values(), strict=True)
+    ]
+    with reading(sources, options, executor) as finish_reading:
+        tables = finish_reading()
+    for table in tables:
+        for notice in table.notices:
+            observer.notice(f"{table.name}: {notice}")
+
+    shared = _shared_rows(tables, observer)
+    projected = [rows.project(model) for rows, model in zip(shared, models.values(), strict=True)]
+    known = next(iter(models.values())).classifier
+    if len(models) == 1 or not known:
+        return Transformed(shared[0], components(projected[0][0]))
+    whole = add_parts([(rows, part) for rows, (part, _) in zip(shared, projected, strict=True)])
+    quality = scores.measure(known, shared[0], whole, projected[0][1], "labelled rows")
+    return Transformed(shared[0], scores.predictions(known, whole), quality)
+
+
+def _in_model_order(names: list[str], sources: Sequence[Source]) -> list[Source]:
+    """A file that has a party's name is that party's. The rest keep their order."""
+    if len(sources) != len(names):
+        raise InputError(
+            f"It takes {len(names)} files, one for each of {', '.join(names)}; not {len(sources)}.",
+            "For one party's part alone, name its folder under members/.",
+        )
+    stems = [name_of(source) for source in sources]
+    claimed = {name: stems.index(name) for name in names if stems.count(name) == 1}
+    rest = (source for place, source in enumerate(sources) if place not in claimed.values())
+    return [sources[claimed[name]] if name in claimed else next(rest) for name in names]
+
+
+def _shared_rows(tables: list[Table], observer: Observer) -> list[Rows]:
+    if len(tables) == 1:
+        return [Rows(tables[0], tables[0].usable.nonzero()[0])]
+    key = secrets.token_bytes(KEY_BYTES)
+    tagged = [matching.sort_tags(table.tags(key), table.usable) for table in tables]
+    common = matching.intersect(own.tags for own in tagged)
+    observer.notice(f"{tables[0].name}: {guards.describe_match(len(common), len(tagged[0].rows))}")
+    return [Rows(t, matching.align(own, common)) for t, own in zip(tables, tagged, strict=True)]
