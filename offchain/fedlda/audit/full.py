@@ -10,6 +10,7 @@ from fedlda.audit.verdict import Check, failed, passed
 from fedlda.compute.executor import Executor
 from fedlda.errors import MemberFault, Reason, Refusal
 from fedlda.protocol import guards, result
+from fedlda.protocol.identity import check_keys
 from fedlda.protocol.job import Phase
 from fedlda.protocol.labels import Shapes
 from fedlda.protocol.result import Solution
@@ -57,6 +58,8 @@ class Replay:
 
     def _repeat(self) -> None:
         inbox, job, stage = self.inbox, self.inbox.job, self.inbox.history.stage
+        if stage > Phase.JOIN:
+            check_keys(inbox.me, inbox.keys())
         if stage < Phase.MATCH:
             return
         ours = solving.match(inbox)

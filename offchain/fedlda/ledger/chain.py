@@ -22,6 +22,7 @@ from fedlda.ledger.abi import Revert
 PATIENCE = 300  # seconds for which a node may fail, or a transaction go unmined
 STUCK = 30  # seconds after which a waiting transaction is offered at a higher price
 LOG_RANGE = 1000
+_LATEST_TIME = 10**11
 
 Answer = TypeVar("Answer")
 
@@ -52,6 +53,7 @@ class Chain:
         self._stopped = False
         self._log_range = LOG_RANGE
         self.id = self._ask(lambda: self.web3.eth.chain_id, patience=0)
+        self.head()
 
     def stop(self) -> None:
         with self._news:
@@ -74,13 +76,12 @@ class Chain:
             except requests.HTTPError as error:
                 status = 0 if error.response is None else error.response.status_code
                 if status in (401, 403):
-                    raise ServiceError(
-                        f"The node at {self.name} refuses our credentials (HTTP {status}).",
-                        "Put the Authorization header's value in FEDLDA_RPC_AUTH.",
-                    ) from None
+                    raise self._unauthorised(f"HTTP {status}") from None
                 cause = f"HTTP {status}"
             except (Web3RPCError, BlockNotFound) as error:
                 cause = str(error)
+                if "-32001" in cause and "token" in cause:  # GoQuorum's way of saying 401
+                    raise self._unauthorised(cause) from None
             except (requests.RequestException, Web3Exception, ValueError) as error:
                 cause = type(error).__name__  # its text holds the URL, which may hold a secret
             if time.monotonic() - began >= (PATIENCE if patience is None else patience):
@@ -90,8 +91,19 @@ class Chain:
                 )
             self.pause(began - 2)
 
+    def _unauthorised(self, cause: str) -> ServiceError:
+        return ServiceError(
+            f"The node at {self.name} refuses our credentials ({cause}).",
+            "Put a current Authorization header's value in FEDLDA_RPC_AUTH, then run again.",
+        )
+
     def head(self, number: int | None = None) -> Head:
         block = self._ask(lambda: self.web3.eth.get_block("latest" if number is None else number))
+        if block["timestamp"] > _LATEST_TIME:
+            raise InputError(
+                f"The chain at {self.name} does not count time in seconds, so deadlines cannot work.",
+                "GoQuorum's Raft counts nanoseconds; QBFT is fine.",
+            )
         return Head(block["number"], block["timestamp"], block["hash"], block["parentHash"])
 
     def code(self, address: Any) -> bytes:
@@ -197,10 +209,14 @@ class Chain:
             waited = time.monotonic() - offered_at
             if not offers or waited > STUCK or (waited > 1 and not self._is_known(offers[-1])):
                 if offers:
-                    price = max(self.price(), price * 9 // 8 if waited > STUCK else price)
+                    price = max(self.price(), -(-price * 9 // 8) if waited > STUCK else price)
                 signed = account.sign_transaction(fields | {"gasPrice": price})
                 refusal = self._offer(signed.raw_transaction)
-                if "funds" in refusal.lower() or "exceeds account balance" in refusal:
+                poor = "funds" in refusal.lower() or "exceeds account balance" in refusal
+                if poor and price:  # Besu may quote a price on a chain that also takes none
+                    signed = account.sign_transaction(fields | {"gasPrice": 0})
+                    poor, price = bool(self._offer(signed.raw_transaction)), 0
+                if poor:
                     raise ServiceError(
                         f"{account.address} cannot pay for gas on the chain at {self.name}.",
                         "Send it some of the chain's currency, then run again.",

@@ -96,7 +96,9 @@ class EmbeddedProvider(BaseProvider):
     def mine(self, raw: str, at: int) -> str:
         evm = self._evm
         transaction = _Rules.get_transaction_builder().decode(bytes.fromhex(raw[2:]))
-        evm.set_header_timestamp(max(at, self._headers[-1].timestamp))
+        # The open block took both from the clock, and a replay must not depend on that.
+        at = max(at, self._headers[-1].timestamp)
+        evm.header = evm.header.copy(timestamp=at, difficulty=_GENESIS["difficulty"])
         _, receipt, computation = evm.apply_transaction(transaction)
         header = evm.mine_block().header
         self._headers.append(header)

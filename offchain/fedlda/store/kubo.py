@@ -3,6 +3,7 @@
 import io
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import closing
 from ipaddress import ip_address
@@ -18,6 +19,9 @@ from fedlda.crypto import cid
 from fedlda.errors import InputError, ServiceError
 from fedlda.protocol.manifest import BLOCK_BYTES
 from fedlda.store.blocks import missing
+
+# The client passes urllib3 an argument that it no longer needs.
+warnings.filterwarnings("ignore", "The 'strict' parameter", module="urllib3")
 
 OUTAGE_SECONDS = 60
 Answer = TypeVar("Answer")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -79,7 +80,9 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]
         return data, ()
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, cp_isolation=_ENCODINGS).best()
+    # Valid UTF-8 is UTF-8, however much like prose another reading looks.
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    match = min(matches, key=lambda one: one.encoding != "utf_8", default=None)
     if match is None:
         raise InputError(
             "It is not text in an encoding that we know, nor Parquet or Excel by its name.",

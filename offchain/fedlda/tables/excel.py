@@ -16,7 +16,7 @@ _EXACT = 1e15  # a spreadsheet keeps 15 digits
 
 def read_excel(path: Path, options: Options) -> Sheet:
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             names = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
             wanted = [name for name in names if fold(name) == fold(options.sheet or name)]
             sheets = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in wanted}

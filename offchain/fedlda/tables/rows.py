@@ -110,7 +110,10 @@ def _write(path: Path, names: list[str], values: pl.DataFrame, pieces: list[pl.D
     frame = _with_ids(names, values, pieces)
     with written_aside(path) as scratch, scratch.open("r+b") as file:
         if path.suffix.lower() == ".parquet":
-            frame.write_parquet(file, compression="uncompressed", statistics=False)
+            try:
+                frame.write_parquet(file, compression="uncompressed", statistics=False)
+            except pl.exceptions.ComputeError as error:  # how it reports a full disk
+                raise OSError(0, str(error), str(path)) from None
             return
         safe = pl.DataFrame(defuse(c) if c.dtype == pl.String else c for c in frame)
         safe.columns = defuse(pl.Series(frame.columns)).to_list()

@@ -1,0 +1,33 @@
+# Sourced by the scripts beside it. Each step is skipped when its inputs have not changed.
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+# python_env FOLDER PIP_ARGUMENTS...
+python_env() {
+  local folder=$root/$1 wanted
+  shift
+  wanted="$root $* $(cat "$root"/{pyproject.toml,constraints.txt,scripts/peers/*.txt} | cksum)"
+  [ "$(cat "$folder/.installed" 2>/dev/null)" = "$wanted" ] && return
+  echo "Installing Python packages into $folder" >&2
+  "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {
+    echo "Python 3.11 or later is needed. Name one in PYTHON." >&2
+    exit 2
+  }
+  "${PYTHON:-python3}" -m venv "$folder"
+  (cd "$root" && "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2)
+  echo "$wanted" >"$folder/.installed"
+}
+
+developer_tools() {
+  python_env .venv -c constraints.txt -e '.[dev]'
+  export PATH=$root/.venv/bin:$root/node_modules/.bin:$PATH
+  if ! cmp -s "$root/package-lock.json" "$root/node_modules/.installed"; then
+    command -v npm >/dev/null || { echo "Node.js 20 or later is needed." >&2; exit 2; }
+    (cd "$root" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2)
+    cp "$root/package-lock.json" "$root/node_modules/.installed"
+  fi
+  if ! command -v ipfs >/dev/null && [ ! -x "$root/build/kubo/bin/ipfs" ]; then
+    micromamba create --quiet --yes --prefix "$root/build/kubo" --override-channels \
+      --channel conda-forge kubo=0.40.1 >&2 || echo "Kubo could not be installed." >&2
+  fi
+}

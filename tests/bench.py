@@ -1,0 +1,123 @@
+"""The real agents, contract and payloads in one process, with each member in a test's hands."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+
+from fedlda.agents.auditor import observe
+from fedlda.agents.coordinator import coordinate
+from fedlda.agents.folder import identity_in
+from fedlda.agents.inbox import Inbox
+from fedlda.agents.party import train
+from fedlda.agents.setting import Observer, Setting
+from fedlda.audit.job import audit_job
+from fedlda.compute import open_executor
+from fedlda.errors import FedldaError
+from fedlda.ledger.accounts import new_account
+from fedlda.ledger.embedded import EmbeddedProvider
+from fedlda.ledger.ledger import Ledger
+from fedlda.protocol.job import Terms
+from fedlda.store.blocks import FolderStore
+from fedlda.tables.frames import from_pandas
+from fedlda.tables.options import Options
+from fedlda.tables.sources import Frame
+from fedlda.tables.table import read_table
+from helpers import in_people_order
+
+BANK, SHOP, TELCO, COORDINATOR, AUDITOR = range(5)
+acting = threading.local()  # `acting.seat` is the member whose agent runs on this thread
+
+
+class Crash(BaseException):
+    """Ends an agent where it stands. The bench starts it again."""
+
+
+class Bench:
+    def __init__(self, stack, folder, frames, chain=None, fund=None, stores=None, **terms):
+        self.folder, self.frames = folder, list(frames)
+        self.provider = None if chain else EmbeddedProvider()
+        self.chain = chain or self.provider.connect()
+        self.accounts = [new_account() for _ in range(len(frames) + 2)]
+        self.addresses = [account.address for account in self.accounts]
+        for address in self.addresses if fund else ():
+            fund(address)
+        self.ledger = Ledger.deploy(self.chain, self.accounts[0])
+        self.terms = Terms(**{"timeout": 60} | terms)
+        members = self.addresses[1:-2], *self.addresses[-2:]
+        self.number = self.ledger.create(self.accounts[0], *members, self.terms)
+        (folder / "store").mkdir(exist_ok=True)
+        self.stores = stores or [FolderStore(folder / "store")]
+        self.executor = stack.enter_context(open_executor())
+        stack.callback(self.chain.stop)
+
+    @property
+    def history(self):
+        return self.ledger.history(self.number)
+
+    def out(self, seat):
+        return self.folder / f"member{seat}"
+
+    def act(self, seat):
+        acting.seat = seat
+        store = self.stores[seat % len(self.stores)]
+        setting, account = (
+            Setting(self.ledger, store, self.executor, Observer()),
+            self.accounts[seat],
+        )
+        if seat >= len(self.frames):
+            agent = coordinate if seat == len(self.frames) else observe
+            return agent(setting, account, self.history, self.out(seat))
+        source = Frame(f"party{seat}", from_pandas(self.frames[seat]))
+        options = Options(("id",), None if seat else "y")
+        table = read_table(source, options, self.executor)
+        return train(setting, account, self.history, lambda: table, self.out(seat))
+
+    def play(self, absent=()):
+        """What each member's agent returned, or the error that it ended with."""
+
+        def persist(seat):
+            while seat not in absent:
+                try:
+                    return self.act(seat)
+                except Crash:
+                    continue
+                except FedldaError as error:
+                    return error
+                except BaseException:
+                    self.chain.stop()
+                    raise
+            return None
+
+        with ThreadPoolExecutor(len(self.accounts)) as pool:
+            running = [pool.submit(persist, seat) for seat in range(len(self.accounts))]
+        running_by_cause = sorted(running, key=lambda one: "Stopped" in repr(one.exception()))
+        for one in running_by_cause:
+            one.result()
+        return [one.result() for one in running]
+
+    def audit(self, full=True):
+        auditor = self.out(len(self.accounts) - 1) if full else None
+        return audit_job(self.ledger, self.number, self.stores[0], self.executor, auditor)
+
+    def accused(self, full=True):
+        named = {address for check in self.audit(full).checks for address in check.accused}
+        return {self.addresses.index(address) for address in named}
+
+    def inbox(self, seat):
+        return Inbox(self.stores[0], identity_in(self.out(seat), self.history), self.history, 1)
+
+    def whole(self, rows):
+        parts = (self.out(seat) / "reduced.parquet" for seat in range(len(self.frames)))
+        return sum(in_people_order(pd.read_parquet(part), rows) for part in parts)
+
+
+def corrupt(monkeypatch, seat, owner, name, change):
+    """At that member's agent alone, pass what the function returns through `change`."""
+    honest = getattr(owner, name)
+
+    def dishonest(*arguments, **named):
+        value = honest(*arguments, **named)
+        return change(value, *arguments) if getattr(acting, "seat", None) == seat else value
+
+    monkeypatch.setattr(owner, name, dishonest)

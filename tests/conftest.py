@@ -1,0 +1,53 @@
+import os
+from contextlib import ExitStack
+
+import hypothesis
+import pytest
+
+import nodes
+from bench import Bench
+from helpers import people, split
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=25
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A node that is not installed skips its tests, except in CI, where they fail."""
+    report = yield
+    if call.excinfo and call.excinfo.errisinstance(nodes.NotInstalled) and not os.getenv("CI"):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), item.location[1], f"{item.name}: {call.excinfo.value}")
+    return report
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def anvil():
+    with nodes.chain("anvil") as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def swarm(tmp_path_factory):
+    with nodes.swarm(tmp_path_factory.mktemp("swarm"), 3) as urls:
+        yield urls
+
+
+@pytest.fixture
+def tables():
+    return split(*people())
+
+
+@pytest.fixture
+def bench(tmp_path, tables, stack):
+    """Makes a job whose agents a test can hold back, crash or corrupt."""
+    return lambda frames=tables, **settings: Bench(stack, tmp_path, frames, **settings)

@@ -1,0 +1,283 @@
+"""Crashes, silence and broken payloads, with the agents in one process."""
+
+import errno
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec import structs
+
+from bench import AUDITOR, BANK, COORDINATOR, SHOP, TELCO, Crash, acting, corrupt
+from fedlda import InputError, JobFailed
+from fedlda.agents.folder import Folder, open_folder
+from fedlda.agents.member import Member
+from fedlda.crypto import cid
+from fedlda.errors import BadPayload, Reason, Refusal
+from fedlda.files import written_aside
+from fedlda.ledger.ledger import Ledger
+from fedlda.protocol import identity, labels, manifest, matching, result, submit, unmask, wire
+from fedlda.protocol.job import Job, Phase, Terms
+from fedlda.protocol.manifest import Link, Manifest, Part
+from fedlda.protocol.parts import Draft
+from fedlda.store.blocks import put
+from fedlda.store.writing import PayloadWriter
+from helpers import assert_same_up_to_sign, people, pooled
+
+
+def crash_once_at(monkeypatch, crashed, owner, name, phase_of, after):
+    honest = getattr(owner, name)
+
+    def crashing(*arguments):
+        point = (acting.seat, phase_of(*arguments), name, after)
+        value = honest(*arguments) if after else None
+        if point not in crashed:
+            crashed.add(point)
+            raise Crash
+        return value if after else honest(*arguments)
+
+    monkeypatch.setattr(owner, name, crashing)
+
+
+def test_every_agent_crashes_around_every_post(bench, monkeypatch):
+    job, crashed, journalled = bench(joint=True), set(), Counter()
+    honest = Folder.journal
+
+    def counting(folder, phase, entry):
+        journalled[acting.seat, phase] += 1
+        honest(folder, phase, entry)
+
+    monkeypatch.setattr(Folder, "journal", counting)
+    for after in (False, True):
+        crash_once_at(monkeypatch, crashed, Member, "reach", lambda _, phase: phase, after)
+        crash_once_at(monkeypatch, crashed, Folder, "journal", lambda _, phase, e: phase, after)
+        crash_once_at(monkeypatch, crashed, Ledger, "post", lambda *given: given[3], after)
+    job.play()
+
+    posts = job.history.posts
+    assert job.history.phase is Phase.DONE
+    assert {(seat, phase) for seat, phase, name, _ in crashed if name == "post"} == set(journalled)
+    assert len(journalled) == len(posts) == 22
+    assert set(journalled.values()) == {1}
+    assert len(job.provider.record().blocks) == 2 + len(posts)
+    assert_same_up_to_sign(job.whole(400), pooled(*people()))
+    assert job.audit().ok
+
+
+def test_a_finished_agent_can_be_run_again(bench):
+    job = bench()
+    first = job.play()
+    (job.out(SHOP) / "reduced.parquet").unlink()
+    assert job.act(SHOP).summary == first[SHOP].summary
+    assert_same_up_to_sign(job.whole(400), pooled(*people()))
+
+
+@pytest.mark.parametrize("column", ["id", "x1", "y"])
+def test_a_changed_input_is_refused_and_the_job_can_go_on(bench, monkeypatch, column):
+    job = bench()
+    with monkeypatch.context() as patch:
+        crash_once_at(patch, set(), Ledger, "post", lambda *given: given[3], after=True)
+        with pytest.raises(Crash):
+            job.act(BANK)
+    original = job.frames[BANK].copy()
+    job.frames[BANK].loc[3, column] = "another" if column == "id" else 7
+    with pytest.raises(InputError, match="input has changed"):
+        job.act(BANK)
+    job.frames[BANK] = original
+    job.play()
+    assert job.history.phase is Phase.DONE
+
+
+def test_a_folder_serves_one_agent_of_one_member_in_one_job(bench, tmp_path, stack):
+    job = bench()
+    job.play()
+
+    def refusal(path, history, seat):
+        with pytest.raises(InputError) as caught, open_folder(path, history, seat):
+            pass
+        return caught.value.message
+
+    assert "another member" in refusal(job.out(SHOP), job.history, TELCO)
+    assert "another folder" in refusal(tmp_path / "new", job.history, SHOP)
+    assert "another job" in refusal(job.out(SHOP), replace(job.history, origin="0x1"), SHOP)
+    assert "other files" in refusal(tmp_path / "store", replace(job.history, posts={}), SHOP)
+    stack.enter_context(open_folder(job.out(SHOP), job.history, SHOP))
+    assert "Another agent" in refusal(job.out(SHOP), job.history, SHOP)
+
+
+def test_a_member_that_never_comes_is_named(bench):
+    job = bench(timeout=2)
+    ended = job.play(absent=[TELCO])
+    for error in ended[:TELCO] + ended[TELCO + 1 :]:
+        assert isinstance(error, JobFailed)
+        assert [seat for seat in range(5) if job.addresses[seat] in str(error)] == [TELCO]
+    assert job.ledger.phase(job.number) is Phase.FAILED
+    assert job.accused() == {TELCO}
+
+
+def test_a_member_that_goes_quiet_after_the_result_leaves_it_disputed(bench, monkeypatch):
+    def leave(*_):
+        raise InputError("gone")
+
+    corrupt(monkeypatch, SHOP, result, "read_result", leave)
+    job = bench(timeout=4)
+    ended = job.play()
+    assert job.history.phase is job.ledger.phase(job.number) is Phase.DISPUTED
+    assert job.addresses[SHOP] in str(ended[BANK])
+    assert (job.out(BANK) / "reduced.parquet").exists()
+
+
+def test_no_shared_rows_end_the_job_at_once(bench, tables):
+    tables[TELCO]["id"] = "other" + tables[TELCO]["id"]
+    job = bench(tables, timeout=3600)
+    ended = job.play()
+    assert all(isinstance(error, Refusal) and "0 of its 407" in str(error) for error in ended[:3])
+    assert all("no shared rows" in str(error) for error in ended[3:])
+    assert job.history.complaint.accused == ()
+
+
+def tampered(edit):
+    """Changes the shop's finished Submit payload."""
+
+    def change(root, writer, _):
+        if writer._phase is not Phase.SUBMIT:
+            return root
+        store = writer._store
+        found = manifest.decode(store.get(root, 1 << 20, 1), Manifest)
+        edited = edit(store, found.parts["rows"])
+        if isinstance(edited, bytes):
+            return edited
+        changed = Manifest(1, found.parts | {"rows": edited})
+        return put(store, cid.DAG_CBOR, manifest.encode(changed))
+
+    return PayloadWriter, "finish", change
+
+
+def with_block(edit):
+    def change(store, part):
+        block = edit(store.get(part.links[0].target, 1 << 20, 1))
+        return structs.replace(part, links=[Link(put(store, cid.RAW, block))])
+
+    return tampered(change)
+
+
+NOWHERE = cid.of(cid.RAW, b"never stored")
+BROKEN = {
+    "missing manifest": (tampered(lambda *_: cid.of(cid.DAG_CBOR, b"")), Reason.UNAVAILABLE),
+    "missing block": (
+        tampered(lambda _, p: structs.replace(p, links=[Link(NOWHERE)])),
+        Reason.UNAVAILABLE,
+    ),
+    "not a CID": (tampered(lambda *_: bytes(36)), Reason.MALFORMED),
+    "not a manifest": (
+        tampered(lambda store, _: put(store, cid.DAG_CBOR, b"\xff")),
+        Reason.MALFORMED,
+    ),
+    "truncated block": (with_block(lambda block: block[:-9]), Reason.MALFORMED),
+    "oversized block": (with_block(lambda block: block * 50), Reason.MALFORMED),
+    "oversized part": (tampered(lambda _, p: structs.replace(p, size=2**50)), Reason.MALFORMED),
+    "wrong shape": (tampered(lambda _, p: structs.replace(p, size=p.size - 64)), Reason.MALFORMED),
+    "auditor left out": (
+        tampered(lambda _, p: structs.replace(p, keys=p.keys[:1])),
+        Reason.MALFORMED,
+    ),
+    "undecryptable": (with_block(lambda block: block[::-1]), Reason.UNDECRYPTABLE),
+    "junk sums": ((submit, "send_sums", lambda *_: Draft({"sums": b"junk"})), Reason.MALFORMED),
+    "junk tags": ((matching, "send_tags", lambda *_: Draft({"tags": bytes(33)})), Reason.MALFORMED),
+    "zero key": ((identity, "join", lambda *_: Draft(words=(bytes(32),))), Reason.MALFORMED),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_payload_gets_a_complaint_that_names_its_sender(bench, monkeypatch, name):
+    lie, reason = BROKEN[name]
+    corrupt(monkeypatch, SHOP, *lie)
+    job = bench()
+    ended = job.play()
+    complaint = job.history.complaint
+    assert (complaint.accused, complaint.reason) == ((SHOP,), reason)
+    assert job.addresses[SHOP] in str(ended[AUDITOR])
+    assert job.accused() == {SHOP}
+
+
+def test_a_payload_replayed_from_another_job(bench, monkeypatch):
+    job = bench()
+    job.play()
+    old = job.history.posts[Phase.SUBMIT, SHOP].cid
+    job.number = job.ledger.create(
+        job.accounts[0], job.addresses[1:3], *job.addresses[3:], job.terms
+    )
+    job.folder /= "second"
+    corrupt(monkeypatch, SHOP, *tampered(lambda *_: old))
+    job.play()
+    complaint = job.history.complaint
+    assert (complaint.sender, complaint.accused) == (COORDINATOR, (SHOP,))
+    assert complaint.reason is Reason.UNDECRYPTABLE
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_scratch(tmp_path):
+    (tmp_path / "result").write_text("whole")
+    for error in (OSError(errno.ENOSPC, "full"), KeyboardInterrupt()):
+        with pytest.raises(type(error)), written_aside(tmp_path / "result") as scratch:
+            scratch.write_text("hal")
+            raise error
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("result", "whole")]
+
+
+JOB = Job(1, "contract", 1, ("a", "b", "c"), 2, Terms(label_sets=2))
+SHAPES = labels.Shapes(30, 2, 2, (1, 1), (1, 1))
+SUMS = submit.Sums(
+    2.0,
+    bytes(32),
+    [bytes(8), bytes(200)],
+    [bytes(16), bytes(160)],
+    [15, 15],
+    labels.Opening(0, bytes(32), bytes(32)),
+)
+RESULT = result.Result(
+    bytes(16), [1.0], [1.0], 0.0, False, [result.Contribution(1, 1, 1, 1)] * 2, None
+)
+
+
+def read_salted_result(body):
+    salted = result.Salted(bytes(32), body)
+    return result.read_result(JOB, SHAPES, salted.digest(JOB, result.Result), wire.encode(salted))
+
+
+DECODERS = {
+    "manifest": (
+        manifest.encode(
+            Manifest(1, {"rows": Part(9, 28800, bytes(4), [(3, b"key")], [Link(NOWHERE)])})
+        ),
+        lambda data: [
+            manifest.targets(part.links, part.layout.blocks)
+            for part in manifest.decode(data, Manifest).parts.values()
+        ],
+    ),
+    "shape": (wire.encode(labels.Shape(3, 2, 2)), lambda data: labels.read_shape(JOB, 0, data)),
+    "sums": (wire.encode(SUMS), lambda data: unmask.read_sums(JOB, SHAPES, 0, data)),
+    "tags": (np.arange(6, dtype=np.uint64).tobytes(), matching.read_tags),
+    "result": (wire.encode(RESULT), read_salted_result),
+}
+
+
+@pytest.mark.parametrize("name", DECODERS)
+@settings(max_examples=400)
+@given(
+    edits=st.lists(
+        st.tuples(st.integers(0, 999), st.integers(0, 3), st.binary(max_size=4)), max_size=4
+    )
+)
+def test_a_decoder_gives_a_value_or_a_named_fault(name, edits):
+    data, decode = DECODERS[name]
+    decode(data)
+    for at, removed, added in edits:
+        at %= len(data) + 1
+        data = data[:at] + added + data[at + removed :]
+    with suppress(BadPayload):
+        decode(data)
+    with pytest.raises(BadPayload):
+        decode(DECODERS[name][0] + b"\0")

@@ -1,0 +1,271 @@
+"""The table of lies in docs/audit.md: each is played by a member, caught, and pinned."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from msgspec import structs
+
+from bench import BANK, COORDINATOR, SHOP, TELCO, acting, corrupt
+from fedlda import JobFailed
+from fedlda.agents import masking, solving
+from fedlda.crypto import cid
+from fedlda.crypto.sealing import ContentKey
+from fedlda.errors import MemberFault, Reason
+from fedlda.protocol import joint, masks, matching, result, submit, unmask, wire
+from fedlda.protocol.job import Phase
+from fedlda.protocol.parts import Draft
+
+ONE = np.uint64(1)
+
+
+def flipped(data, at=0):
+    return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
+
+
+def wrong_commitment(to):
+    def change(draft, *_):
+        words = (flipped(word) if seat == to else word for seat, word in enumerate(draft.words))
+        return replace(draft, words=tuple(words))
+
+    return masks, "commit_masks", change
+
+
+def in_sums(edit):
+    def change(draft, *_):
+        sums = wire.decode(draft.messages["sums"], submit.Sums)
+        return Draft({"sums": wire.encode(structs.replace(sums, **edit(sums)))})
+
+    return submit, "send_sums", change
+
+
+def changed(field, peer):
+    def edit(sums):
+        products = list(getattr(sums, field))
+        products[peer] = flipped(products[peer], 4)
+        return {field: products}
+
+    return in_sums(edit)
+
+
+def other_position(sums):
+    return {"opening": structs.replace(sums.opening, position=(sums.opening.position + 1) % 3)}
+
+
+def impossible_block(sums):
+    block = wire.ring(sums.row_products[SHOP], 4, 4).copy()
+    block[0, 1] = block[1, 0] = 2**62 + 2**60
+    return {"row_products": [sums.row_products[0], block.tobytes(), sums.row_products[2]]}
+
+
+def in_common(edit):
+    def change(_, common):
+        tags = edit(common)
+        return Draft({"common": wire.view(tags[np.argsort(tags[:, 0], kind="stable")])})
+
+    return matching, "send_match", change
+
+
+def in_result(edit):
+    def change(solution, *_):
+        return replace(solution, result=structs.replace(solution.result, **edit(solution.result)))
+
+    return result, "solve", change
+
+
+def shifted(found):
+    first, second, third = found.contributions
+    more = structs.replace(first, share=first.share + 0.002)
+    return {"contributions": [more, structs.replace(second, share=second.share - 0.002), third]}
+
+
+def in_part(edit):
+    def change(draft, *_):
+        part = np.frombuffer(draft.messages["part"], np.uint64).reshape(400, 2)
+        return replace(draft, messages={"part": wire.view(edit(part))})
+
+    return joint, "send_part", change
+
+
+def wrong_weights(found):
+    weights = np.frombuffer(found.scalings).copy()
+    weights[9] += 0.001
+    return {"scalings": weights.tobytes()}
+
+
+LIES = {
+    # name: (liar, lie, the complaint that stops the job, whom the audit names)
+    "pair commitment": (SHOP, wrong_commitment(TELCO), Reason.PAIR_COMMITMENT, {SHOP, TELCO}),
+    "position": (BANK, in_sums(other_position), Reason.POSITION, {BANK}),
+    "V to a later party": (SHOP, changed("row_products", TELCO), Reason.CROSS_CHECK, {SHOP, TELCO}),
+    "V to an earlier one": (
+        TELCO,
+        changed("row_products", BANK),
+        Reason.CROSS_CHECK,
+        {BANK, TELCO},
+    ),
+    "G": (SHOP, changed("label_products", 0), Reason.CROSS_CHECK, {BANK, SHOP}),
+    "C": (BANK, changed("label_products", TELCO), Reason.CROSS_CHECK, {BANK, TELCO}),
+    "diagonal block": (SHOP, in_sums(impossible_block), Reason.NOT_SCATTER, {SHOP}),
+    "scale": (SHOP, in_sums(lambda s: {"factor": s.factor / 2}), Reason.NOT_SCATTER, {SHOP}),
+    "invented tag": (
+        COORDINATOR,
+        in_common(lambda t: np.vstack([t, t[:1] + ONE])),
+        Reason.MATCH,
+        {COORDINATOR},
+    ),
+    "repeated tag": (
+        COORDINATOR,
+        in_common(lambda t: np.vstack([t, t[:1]])),
+        Reason.MALFORMED,
+        {COORDINATOR},
+    ),
+    "dropped tag": (COORDINATOR, in_common(lambda t: t[1:]), None, {COORDINATOR}),
+    "W": (COORDINATOR, in_result(wrong_weights), None, {COORDINATOR}),
+    "eigenvalues": (
+        COORDINATOR,
+        in_result(lambda r: {"eigenvalues": [9.0, 1.0]}),
+        None,
+        {COORDINATOR},
+    ),
+    "contributions": (COORDINATOR, in_result(shifted), None, {COORDINATOR}),
+    "result hash": (
+        COORDINATOR,
+        (result, "publish", lambda draft, *_: replace(draft, words=(flipped(draft.words[0]),))),
+        Reason.RESULT,
+        {COORDINATOR},
+    ),
+}
+
+
+def play(job):
+    ended = job.play()
+    acting.seat = None
+    return ended
+
+
+@pytest.mark.parametrize("name", LIES)
+def test_a_lie_is_caught_and_pinned(bench, monkeypatch, name):
+    liar, lie, reason, named = LIES[name]
+    corrupt(monkeypatch, liar, *lie)
+    job = bench()
+    ended = play(job)
+    complaint = job.history.complaint
+    assert (complaint and complaint.reason) == reason
+    assert all(isinstance(one, JobFailed) == bool(reason) for one in ended)
+    assert not job.audit().ok
+    assert job.accused() == named
+
+
+@pytest.mark.parametrize("terms", [{}, {"joint": True}, {"clear_labels": True}, {"shrinkage": 0.2}])
+def test_an_honest_job_accuses_nobody(bench, terms):
+    job = bench(**terms)
+    solved = play(job)[COORDINATOR]
+    audit = job.audit()
+    assert audit.ok and job.audit(full=False).ok
+    assert audit.parties == solved.parties
+    assert audit.not_verified and job.audit(full=False).parties is None
+
+
+def test_a_wrong_seed_is_word_against_word(bench, monkeypatch):
+    corrupt(monkeypatch, SHOP, *wrong_commitment(SHOP))
+    job = bench()
+    play(job)
+    complaint = job.history.complaint
+    assert (complaint.reason, complaint.accused) == (Reason.SEED_COMMITMENT, (SHOP,))
+    assert job.accused() == {SHOP, complaint.sender}
+
+
+@pytest.mark.parametrize("clear_labels", [False, True])
+def test_class_sums_from_other_rows(bench, monkeypatch, clear_labels):
+    honest = submit.mask_block
+
+    def lying(plan, number, centred, labels):
+        masked, products = honest(plan, number, centred, labels)
+        if plan.seat == SHOP:
+            key = "labels", BANK, SHOP
+            products[key] = honest(plan, number, centred[::-1], labels)[1][key]
+        return masked, products
+
+    monkeypatch.setattr(masking.submit, "mask_block", lying)
+    job = bench(clear_labels=clear_labels)
+    play(job)
+    if clear_labels:  # documented as not caught, and the audit must say so
+        assert any("clear labels" in gap for gap in job.audit().not_verified)
+    else:
+        assert job.history.complaint.reason == Reason.DECOY_CHECK
+        assert job.accused() == {BANK, SHOP}
+
+
+def test_another_result_for_one_member(bench, monkeypatch):
+    job = bench()
+    honest = ContentKey.wrap
+
+    def two_faced(key, recipient):
+        if key.context.endswith(b"result") and recipient == job.history.word(Phase.JOIN, SHOP):
+            key = replace(key, key=flipped(key.key))
+        return honest(key, recipient)
+
+    monkeypatch.setattr(ContentKey, "wrap", two_faced)
+    play(job)
+    assert job.history.phase is Phase.DISPUTED
+    assert job.history.complaint.accused == (COORDINATOR,)
+    assert job.accused() == {COORDINATOR, SHOP}
+    assert not (job.out(SHOP) / "model.json").exists()
+    for kept in ("model.json", "reduced.parquet", "summary.json"):
+        assert (job.out(BANK) / kept).exists()
+
+
+@pytest.mark.parametrize("edit", [lambda part: part + np.uint64(2**20), lambda part: part[::-1]])
+def test_a_wrong_joint_part(bench, monkeypatch, edit):
+    corrupt(monkeypatch, SHOP, *in_part(edit))
+    job = bench(joint=True)
+    play(job)
+    assert job.history.phase is Phase.DISPUTED
+    assert job.history.complaint.accused == (SHOP, TELCO)
+    assert job.accused() == {BANK, SHOP, TELCO}  # only the initiator has seen the parts
+    assert not (job.out(BANK) / "joint.parquet").exists()
+
+
+def test_a_false_complaint_falls_on_its_sender(bench, monkeypatch):
+    def frame(*_):
+        raise MemberFault((SHOP, TELCO), Reason.CROSS_CHECK)
+
+    corrupt(monkeypatch, COORDINATOR, solving, "scatter", frame)
+    job = bench()
+    play(job)
+    assert job.accused() == {COORDINATOR}
+    assert job.accused(full=False) == {COORDINATOR, SHOP, TELCO}
+
+
+def test_a_coordinator_that_overlooks_a_lie_is_named_too(bench, monkeypatch):
+    corrupt(
+        monkeypatch,
+        BANK,
+        *in_sums(lambda s: {"opening": structs.replace(s.opening, salt=bytes(32))}),
+    )
+    job = bench()
+    with monkeypatch.context() as lax:
+        lax.setattr(unmask, "check_opening", lambda job, commitment, opening: opening)
+        play(job)
+    assert job.history.phase is Phase.DONE
+    assert job.accused() == {BANK, COORDINATOR}
+
+
+@pytest.mark.parametrize("withheld", [False, True])
+def test_a_block_changed_or_withheld_afterwards(bench, withheld):
+    job = bench()
+    play(job)
+    name = job.inbox(BANK).payload(Phase.SUBMIT, TELCO).blocks["rows"][0]
+    block = job.folder / "store" / cid.text(name)
+    block.unlink() if withheld else block.write_bytes(flipped(block.read_bytes()))
+    assert job.accused(full=False) == job.accused() == {TELCO}
+
+
+def test_an_honest_refusal_says_who_stopped_and_accuses_nobody(bench, tables):
+    tables[SHOP] = tables[SHOP].assign(**{f"more{j}": tables[SHOP]["x4"] + j for j in range(97)})
+    job = bench(tables)
+    play(job)
+    audit = job.audit()
+    assert (audit.ok, audit.status, audit.stopped_by) == (False, "Failed", [job.addresses[SHOP]])
+    assert job.accused() == set()

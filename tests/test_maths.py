@@ -1,0 +1,97 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from cryptography.hazmat.primitives.ciphers.algorithms import AES
+from cryptography.hazmat.primitives.cmac import CMAC
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+
+from fedlda.crypto import keys, tags
+from fedlda.maths import classify, ring
+
+seeds = st.integers(0, 2**32)
+
+
+@settings(max_examples=100)
+@given(seeds, st.integers(0, 13), st.integers(0, 13), st.sampled_from([0, 1, 7, 8, 719, 721, 3600]))
+def test_ring_products_equal_numpys(seed, left, right, rows):
+    rng = np.random.default_rng(seed)
+    a, b = (rng.integers(2**64, size=(width, rows), dtype=np.uint64) for width in (left, right))
+    assert np.array_equal(ring.cross(a, b), a @ b.T)
+    assert np.array_equal(ring.cross(a, a), a @ a.T)
+    weights = rng.integers(2**64, size=(right, left), dtype=np.uint64)
+    assert np.array_equal(ring.combine(weights, a), weights @ a)
+
+
+def test_a_processor_without_wide_multiplies_gives_the_same_bits(tmp_path):
+    program = """
+import hashlib, numpy as np
+from fedlda.maths import ring
+rng = np.random.default_rng(0)
+a, b = rng.integers(2**64, size=(2, 11, 1501), dtype=np.uint64)
+assert np.array_equal(ring.cross(a, b), a @ b.T) and np.array_equal(ring.cross(a, a), a @ a.T)
+mixed = ring.combine(rng.random((9, 11)), rng.random((11, 1501)))
+print(hashlib.sha256(mixed).hexdigest(), ring.load_kernels().NATIVE)
+"""
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    here, there = (
+        subprocess.check_output([sys.executable, "-c", program], env=env, text=True).split()
+        for env in (os.environ, generic)
+    )
+    assert there == [here[0], "False"]
+
+
+@settings(max_examples=100)
+@given(st.binary(min_size=32, max_size=32), st.lists(st.binary(max_size=70), max_size=20))
+def test_tags_are_the_librarys_cmac(key, messages):
+    ours = tags.cmac_all(key, b"".join(messages), np.array([len(m) for m in messages], np.int64))
+    for tag, message in zip(ours, messages, strict=True):
+        reference = CMAC(AES(key))
+        reference.update(message)
+        assert tag.tobytes() == reference.finalize()
+
+
+pairs = st.sets(st.tuples(st.integers(0, 6), st.sampled_from([1, 2**64 - 1])))
+
+
+@settings(max_examples=100)
+@given(pairs, pairs)
+def test_tags_that_share_a_first_word_are_told_apart(held, wanted):
+    table, queries = (np.array(list(s), np.uint64).reshape(-1, 2) for s in (held, wanted))
+    table = table[tags.sort_order(table)]
+    assert tags.is_sorted_set(table)
+    places, found = tags.locate(table, queries)
+    assert {tuple(tag) for tag in table[places[found]].tolist()} == held & wanted
+    assert np.array_equal(table[places[found]], queries[found])
+
+
+def test_mask_blocks_never_repeat():
+    blocks = [keys.expand(bytes(32), (40, 3600), number) for number in range(3)]
+    assert len(np.unique(blocks)) == 3 * 40 * 3600
+
+
+def test_framing_keeps_fields_apart():
+    assert keys.commit("x", b"ab", b"c") != keys.commit("x", b"a", b"bc")
+
+
+def test_rotations_are_orthogonal_and_uniform():
+    turns = np.array([keys.rotation(keys.commit("test", n), 3) for n in range(600)])
+    assert np.allclose(turns @ turns.mT, np.eye(3))
+    # One coordinate of a uniform point on the sphere is uniform.
+    assert stats.kstest(turns[:, 0, 0], stats.uniform(-1, 2).cdf).pvalue > 0.001
+
+
+@given(seeds)
+def test_auc_and_ks_with_ties(seed):
+    rng = np.random.default_rng(seed)
+    labels = np.arange(60, dtype=np.uint8) % 2
+    scores = (rng.normal(size=60) + rng.normal() * labels).round()
+    found = classify.quality(scores[:, None], np.array([[0.0], [1.0]]), np.ones(2) / 2, labels)
+    assert found["auc"] == pytest.approx(roc_auc_score(labels, scores))
+    gap = stats.ks_2samp(scores[::2], scores[1::2], method="asymp").statistic
+    assert found["ks"] == pytest.approx(gap)

@@ -1,0 +1,241 @@
+"""Separate processes that share only a chain and IPFS."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+import nodes
+from consortium import FEDLDA, Consortium
+from fedlda.ledger.accounts import new_account
+from helpers import (
+    assert_same_up_to_sign,
+    cli,
+    in_people_order,
+    people,
+    pooled,
+    read_json,
+    run_cli,
+    split,
+    write_csvs,
+)
+from test_chains import until
+
+# An agent that is killed once between journalling each payload and posting it.
+DOOMED = """
+import os, signal
+from fedlda.agents.folder import Folder
+from fedlda.cli import main
+journal = Folder.journal
+Folder.journal = lambda *given: (journal(*given), os.kill(os.getpid(), signal.SIGKILL))
+main()
+"""
+
+
+class Members(Consortium):
+    def set_up(self):
+        for seat in range(5):
+            account = new_account()
+            self.key(seat).write_text(json.dumps(account.encrypt(self.password, iterations=2)))
+            self.addresses.append(account.address)
+            nodes.fund(self.rpc, account.address)
+        self.contract = self.ask(0, "deploy")
+        return self
+
+    def ask(self, seat, *arguments):
+        return cli(*arguments, env=self.environment(seat)).stdout.strip()
+
+    def refusal(self, seat, *arguments, **env):
+        return cli(*arguments, env=self.environment(seat) | env, status=2).stderr
+
+    def play(self, job, files, extra=lambda seat: [], label="y", seats=range(5), doomed=()):
+        def agent(seat):
+            program = [sys.executable, "-c", DOOMED] if seat in doomed else FEDLDA
+            command = [*program, *self.arguments(job, seat, files, "id", label), *extra(seat)]
+            for kills in range(9):
+                ended = subprocess.run(
+                    command, env=self.environment(seat), capture_output=True, text=True, timeout=300
+                )
+                if ended.returncode != -signal.SIGKILL:
+                    ended.kills = kills
+                    return ended
+            raise AssertionError("it makes no progress")
+
+        with ThreadPoolExecutor(5) as pool:
+            return list(pool.map(agent, seats))
+
+    def whole(self, job, rows=400):
+        parts = (pd.read_csv(self.out(job, seat) / "reduced.csv") for seat in range(3))
+        return sum(in_people_order(part, rows) for part in parts)
+
+    def sent(self, seat):
+        return int(
+            nodes.rpc(self.rpc, "eth_getTransactionCount", self.addresses[seat], "latest"), 16
+        )
+
+
+def succeeded(ended):
+    for one in ended:
+        assert one.returncode == 0, one.stderr
+    return ended
+
+
+@pytest.fixture(scope="module")
+def members(tmp_path_factory, anvil, swarm):
+    return Members(tmp_path_factory.mktemp("members"), anvil, swarm).set_up()
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    return write_csvs(tmp_path_factory.mktemp("files"), split(*people()))
+
+
+@pytest.fixture(scope="module")
+def trained(members, files):
+    job, before = members.create(), members.sent(1)
+    ended = succeeded(members.play(job, files, doomed=[0, 1, 3]))
+    return job, ended, members.sent(1) - before
+
+
+def test_killed_agents_finish_and_post_nothing_twice(members, trained):
+    job, ended, sent = trained
+    assert [one.kills for one in ended] == [6, 6, 0, 3, 0] and sent == 6
+    assert_same_up_to_sign(members.whole(job), pooled(*people()))
+    assert all(address in ended[1].stderr for address in members.addresses)
+    assert members.password not in "".join(one.stdout + one.stderr for one in ended)
+    audit = json.loads(members.ask(4, "audit", job, "--auditor", members.out(job, 4), "--json"))
+    assert audit["parties"] == read_json(members.out(job, 3) / "summary.json")["parties"]
+    assert "public audit passed" in members.ask(2, "audit", job)
+
+
+def test_two_jobs_at_once_with_the_same_keys(members, tmp_path):
+    data = [people(seed=seed) for seed in (1, 2)]
+    inputs = [write_csvs(tmp_path / str(n), split(*one)) for n, one in enumerate(data)]
+    jobs = [members.create(), members.create()]
+    with ThreadPoolExecutor(2) as pool:
+        list(map(succeeded, pool.map(members.play, jobs, inputs)))
+    for job, one in zip(jobs, data, strict=True):
+        assert_same_up_to_sign(members.whole(job), pooled(*one))
+
+    before = len(nodes.ipfs(members.ipfs[1], "pin/ls", type="recursive").json()["Keys"])
+    assert "Unpinned 14 payloads" in members.ask(4, "unpin", jobs[0])
+    assert (
+        len(nodes.ipfs(members.ipfs[1], "pin/ls", type="recursive").json()["Keys"]) == before - 14
+    )
+
+
+def test_scoring_new_people(members, trained, files, tmp_path):
+    values, labels = people()
+    new = split(values[:1] + 1, labels[:1], strangers=2)
+    new_files = write_csvs(tmp_path, [new[0].drop(columns="y"), *new[1:]])
+    job = members.create("--score", trained[0])
+
+    def model(seat):
+        return ["--model", str(members.out(trained[0], seat)), "--joint"] if seat < 3 else []
+
+    arguments = members.arguments(job, 1, new_files, "id", "")
+    assert "--joint" in members.refusal(1, *arguments, *model(1)[:2])
+    assert "not this member's" in members.refusal(1, *arguments, *model(2))
+    succeeded(members.play(job, new_files, model, label=""))
+    scores = pd.read_csv(members.out(job, 0) / "reduced.csv")
+    expected = LinearDiscriminantAnalysis().fit(values, labels).predict_proba(values[:1] + 1)
+    assert np.allclose(in_people_order(scores, 1, "^p_"), expected, atol=1e-6) and len(scores) == 1
+    assert not (members.out(job, 1) / "reduced.csv").exists()
+    members.ask(4, "audit", job, "--auditor", members.out(job, 4))
+
+
+def test_nothing_is_posted_without_consent_or_a_sound_file(members, files, tmp_path):
+    job = members.create("--joint", "--accept-exposure", "--clear-labels")
+    before = members.sent(0), members.sent(1)
+    lead, follow = (members.arguments(job, seat, files, "id", "y") for seat in (0, 1))
+    for trusted in members.addresses[3:]:
+        untrusting = [word for word in follow if trusted not in word]
+        assert f"{trusted}, whom you have not trusted" in members.refusal(1, *untrusting)
+    assert "term --joint" in members.refusal(1, *follow, "--accept-exposure")
+    assert "term --accept-exposure" in members.refusal(1, *follow, "--joint")
+    assert "term --clear-labels" in members.refusal(0, *lead, "--accept-exposure")
+    assert "term --accept-exposure" in members.refusal(0, *lead, "--clear-labels")
+    agreed = [*follow, "--joint", "--accept-exposure"]
+    assert "no column 'key'" in members.refusal(1, *agreed, "--id", "key")
+    assert "is the initiator, not the participant" in members.refusal(0, *agreed)
+    assert "password" in members.refusal(1, *agreed, FEDLDA_PASSWORD="wrong")
+    assert "not the fedlda contract" in members.refusal(
+        1, *agreed, "--contract", members.addresses[0]
+    )
+    assert (members.sent(0), members.sent(1)) == before
+
+    assert "still need" in members.refusal(1, "unpin", job)
+    assert f"{members.addresses[1]} stopped it" in members.ask(1, "withdraw", job)
+    status = json.loads(members.ask(2, "status", job, "--json"))
+    assert (status["phase"], status["complaints"][0]["sender"]) == ("Failed", members.addresses[1])
+
+
+def test_status_the_lock_and_ctrl_c_while_waiting(members, files, stack):
+    job = members.create()
+    arguments = members.arguments(job, 3, files, "id", "y")
+    waiting = subprocess.Popen(
+        [*FEDLDA, *arguments], env=members.environment(3), stderr=subprocess.PIPE
+    )
+    stack.callback(waiting.kill)
+    until(
+        lambda: (
+            members.addresses[3]
+            not in json.loads(members.ask(0, "status", job, "--json"))["awaited"]
+        )
+    )
+    said = members.ask(0, "status", job).splitlines()[0]
+    assert re.search(rf"in Join: awaiting initiator {members.addresses[0]}.* until 20\d\d-", said)
+    assert "Another agent" in members.refusal(3, *arguments)
+    waiting.send_signal(signal.SIGINT)
+    assert b"Traceback" not in waiting.communicate(timeout=30)[1] and waiting.returncode == 1
+
+
+def test_everyone_exits_with_the_late_members_address(members, files):
+    job = members.create("--timeout", 25)
+    for ended in members.play(job, files, seats=[0, 1, 3, 4]):
+        assert ended.returncode == 1
+        assert f"missed by participant 2 {members.addresses[2]}." in ended.stderr
+
+
+def test_run_with_a_paying_key_on_a_deployed_contract(members, files, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEDLDA_PASSWORD", members.password)
+    on_chain = ["--rpc", members.rpc, "--contract", members.contract, "--key", members.key(2)]
+    before = members.sent(2)
+    run_cli(files, tmp_path, *on_chain)
+    assert members.sent(2) == before + 5
+    assert read_json(tmp_path / "summary.json")["contract"] == members.contract
+
+
+def test_the_local_consortium_script(swarm):
+    said = subprocess.check_output(
+        [sys.executable, nodes.ROOT / "scripts/consortium.py"], text=True
+    )
+    assert "add up to pooled scikit-learn" in said
+
+
+def test_the_deployment_page(anvil, swarm, tmp_path):
+    """Its shell blocks run in order. The first, on where the nodes are, is replaced with ours."""
+    blocks = re.findall(r"```sh\n(.*?)```", (nodes.ROOT / "docs/deployment.md").read_text(), re.S)
+    with nodes.chain("anvil", "--hardfork", "berlin", "--gas-price", "0") as free:
+        env = os.environ | {"FEDLDA_RPC": free, "FEDLDA_IPFS": swarm[0], "FEDLDA_PASSWORD": "x"}
+        env["PATH"] = f"{os.path.split(sys.executable)[0]}:{env['PATH']}"
+        script = "\n".join(["set -e", *blocks[1:]])
+        ended = subprocess.run(
+            ["bash", "-c", script],
+            cwd=tmp_path,
+            env=env,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+    assert ended.returncode == 0, ended.stderr
+    assert "The full audit passed" in ended.stdout
+    assert "predicted" in pd.read_csv(tmp_path / "bank-scores/reduced.csv")
