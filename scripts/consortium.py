@@ -69,7 +69,7 @@ class Consortium:
 
     @contextmanager
     def agents(
-        self, job: str, files: Sequence[Path], id: str, label: str
+        self, job: str, files: Sequence[Path], id: str, label: str, trained: str | None = None
     ) -> Iterator[list[subprocess.Popen[str]]]:
         """Each one's output goes to a log beside its folder."""
         self.out(job, 0).parent.mkdir()
@@ -78,6 +78,8 @@ class Consortium:
             for seat in range(len(ROLES)):
                 log = stack.enter_context(self.out(job, seat).with_suffix(".log").open("w"))
                 command = [*FEDLDA, *self.arguments(job, seat, files, id, label)]
+                if trained and seat < len(files):
+                    command += ["--joint", "--model", str(self.out(trained, seat))]
                 env = self.environment(seat)
                 process = subprocess.Popen(command, env=env, stdout=log, stderr=log, text=True)
                 stack.enter_context(process)

@@ -117,7 +117,8 @@ def test_a_consortium_chain_on_a_bad_day(bench, stack):
     node = stack.enter_context(nodes.chain("anvil", *FREE, "--block-time", "0.2"))
     url = stack.enter_context(gateway(node, interfere))
     job = bench(chain=connect(url, TOKEN, confirmations=1))
-    job.play()
+    ended = job.play()
+    assert job.history.phase is Phase.DONE, ended
     assert troubles == {"outage", "dropped"}
     assert_same_up_to_sign(job.whole(400), pooled(*people()))
     assert nodes.rpc(node, "eth_getTransactionCount", job.addresses[SHOP], "latest") == "0x6"

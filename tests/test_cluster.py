@@ -134,7 +134,8 @@ def test_a_file_that_changes_between_two_reads_is_refused(tmp_path, tables):
 
 
 def test_without_the_extra(tmp_path, tables):
-    hidden = "import sys; sys.modules.update(dict.fromkeys(['dask', 'distributed', 'pandas', 'pyarrow']))"
+    absent = ["dask", "distributed", "pandas", "pyarrow"]
+    hidden = f"import sys; sys.modules.update(dict.fromkeys({absent}))"
     command = [sys.executable, "-c", f"{hidden}; from fedlda.cli import main; main()", "run"]
     command += [*write_csvs(tmp_path, tables), "--id", "id", "--label", "y", "--out"]
     subprocess.run([*command, tmp_path / "a"], check=True, capture_output=True)

@@ -62,7 +62,7 @@ class Members(Consortium):
             command = [*program, *self.arguments(job, seat, files, "id", label), *extra(seat)]
             for kills in range(9):
                 ended = subprocess.run(
-                    command, env=self.environment(seat), capture_output=True, text=True, timeout=300
+                    command, env=self.environment(seat), capture_output=True, text=True, timeout=120
                 )
                 if ended.returncode != -signal.SIGKILL:
                     ended.kills = kills
@@ -234,7 +234,7 @@ def test_the_deployment_page(anvil, swarm, tmp_path):
             env=env,
             capture_output=True,
             text=True,
-            timeout=300,
+            timeout=120,
         )
     assert ended.returncode == 0, ended.stderr
     assert "The full audit passed" in ended.stdout

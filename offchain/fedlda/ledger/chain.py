@@ -51,7 +51,6 @@ class Chain:
         self._news = threading.Condition()
         self.mined = 0  # how many of this process's own transactions have landed
         self._stopped = False
-        self._log_range = LOG_RANGE
         self.id = self._ask(lambda: self.web3.eth.chain_id, patience=0)
         self.head()
 
@@ -101,7 +100,7 @@ class Chain:
         block = self._ask(lambda: self.web3.eth.get_block("latest" if number is None else number))
         if block["timestamp"] > _LATEST_TIME:
             raise InputError(
-                f"The chain at {self.name} does not count time in seconds, so deadlines cannot work.",
+                f"The chain at {self.name} does not count time in seconds, as deadlines need.",
                 "GoQuorum's Raft counts nanoseconds; QBFT is fine.",
             )
         return Head(block["number"], block["timestamp"], block["hash"], block["parentHash"])
@@ -110,20 +109,23 @@ class Chain:
         return bytes(self._ask(lambda: self.web3.eth.get_code(address)))
 
     def price(self) -> int:
-        """With room for a base fee that rises. Legacy transactions work on every chain."""
-        return self._ask(lambda: self.web3.eth.gas_price) * 5 // 4
+        """With no margin: nodes quote from recent blocks, so a margin would feed on itself."""
+        return self._ask(lambda: self.web3.eth.gas_price)
 
     def logs(self, address: Any, topics: list[Any], first: int, last: int) -> Iterator[Any]:
+        span = LOG_RANGE
+
         def next_range() -> tuple[int, list[Any]]:
+            nonlocal span
             while True:
-                end = min(last, first + self._log_range - 1)
+                end = min(last, first + span - 1)
                 query: Any = {"address": address, "topics": topics}
                 try:
                     return end, self.web3.eth.get_logs(query | {"fromBlock": first, "toBlock": end})
                 except Web3RPCError:
                     if end == first:
                         raise
-                    self._log_range = (end - first + 1) // 2  # nodes cap the range
+                    span = (end - first + 1) // 2  # nodes cap the range
 
         while first <= last:
             end, found = self._ask(next_range)
@@ -139,8 +141,8 @@ class Chain:
                 return bytes.fromhex(answer["result"][2:])
             if "revert" not in str(answer["error"]).lower():
                 raise Web3RPCError(str(answer["error"]))
-            found = re.search(r"0x((?:[0-9a-f]{8})(?:[0-9a-f]{64})+|[0-9a-f]{8})\b", str(answer))
-            raise Revert(bytes.fromhex(found[1]) if found else b"")
+            found = re.findall(r"0x([0-9a-f]{8}(?:[0-9a-f]{64})*)\b", str(answer["error"]))
+            raise Revert(bytes.fromhex(max(found, key=len, default="")))
 
         return self._ask(request)
 

@@ -16,10 +16,15 @@ _EXACT = 1e15  # a spreadsheet keeps 15 digits
 
 def read_excel(path: Path, options: Options) -> Sheet:
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+        with CalamineWorkbook.from_path(path) as book:
             names = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
             wanted = [name for name in names if fold(name) == fold(options.sheet or name)]
-            sheets = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in wanted}
+            sheets = {
+                n: book.get_sheet_by_name(n, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
+                for n in wanted
+            }
     except CalamineError as error:
         raise InputError(f"It is not a workbook that can be read: {error}.") from None
     if not sheets:

@@ -1,0 +1,81 @@
+"""Timing whole processes side by side."""
+
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import psutil
+
+# Starts a contender's processes, and yields them with the log that its eigenvalues go to.
+Running: TypeAlias = tuple[Sequence[subprocess.Popen[str]], Path]
+Contender: TypeAlias = Callable[[], AbstractContextManager[Running]]
+
+
+@dataclass(frozen=True)
+class Figure:
+    seconds: float
+    gigabytes: float
+
+
+def command(out: Path, *words: object) -> Contender:
+    """`out` is cleared before each run."""
+
+    @contextmanager
+    def start() -> Iterator[Running]:
+        shutil.rmtree(out, ignore_errors=True)
+        os.sync()
+        log = out.with_suffix(".log")
+        with log.open("w") as file:
+            arguments = list(map(str, words))
+            with subprocess.Popen(arguments, stdout=file, stderr=file, text=True) as process:
+                yield [process], log
+
+    return start
+
+
+def _resident(processes: Sequence[subprocess.Popen[str]]) -> int:
+    total = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            parent = psutil.Process(process.pid)
+            total += sum(
+                one.memory_info().rss for one in (parent, *parent.children(recursive=True))
+            )
+    return total
+
+
+def once(contender: Contender, sample: bool = False) -> tuple[Figure, list[float]]:
+    with contender() as (processes, log):
+        began, peak = time.perf_counter(), 0
+        while sample and any(process.poll() is None for process in processes):
+            peak = max(peak, _resident(processes))
+            time.sleep(0.02)
+        statuses = [process.wait() for process in processes]
+        seconds = time.perf_counter() - began
+    if any(statuses):
+        raise SystemExit(f"{processes[0].args} failed:\n{log.read_text()[-2000:]}")
+    found = re.search(r"^eigenvalues:? (.*)$", log.read_text(), re.I | re.M)
+    return Figure(seconds, peak / 1e9), list(map(float, found[1].split())) if found else []
+
+
+def race(contenders: Mapping[str, Contender], repeats: int) -> dict[str, Figure]:
+    """A first round warms the caches and samples memory; then the contenders take turns."""
+    warm = {name: once(contender, sample=True) for name, contender in contenders.items()}
+    answers = {name: values for name, (_, values) in warm.items() if values}
+    for name, values in answers.items():
+        if not np.allclose(values, next(iter(answers.values())), rtol=1e-5, atol=1e-7):
+            raise SystemExit(f"{name} disagrees on the eigenvalues: {answers}")
+    rounds = [{n: once(c)[0].seconds for n, c in contenders.items()} for _ in range(repeats)]
+    return {
+        name: Figure(statistics.median(one[name] for one in rounds), warm[name][0].gigabytes)
+        for name in contenders
+    }
