@@ -2,7 +2,6 @@
 
 import gc
 import os
-import sys
 from typing import Any
 
 import click
@@ -41,11 +40,10 @@ def fedlda() -> None:
 
 
 def main() -> None:
-    # The process is ours, so tune it: BLAS threads would spin against our own; the collector
-    # would walk the libraries again and again; and workers should not queue for the interpreter.
+    # The process is ours, so tune it: BLAS threads would spin against our own, and the collector
+    # would walk the libraries again and again.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)
-    sys.setswitchinterval(0.0002)
     try:
         fedlda(prog_name="fedlda")
     finally:

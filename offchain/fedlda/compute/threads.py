@@ -1,6 +1,7 @@
 """Heavy work on this machine's cores. The work releases the interpreter's lock."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -68,8 +69,11 @@ class Threads:
 def threads(track: Tracker) -> Iterator[Threads]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     pool = ThreadPoolExecutor(cores, "fedlda")
+    interval = sys.getswitchinterval()
     try:
+        sys.setswitchinterval(0.0002)  # so that workers do not queue behind plain Python
         with threadpool_limits(1, "blas"):  # its own threads would spin against ours
             yield Threads(pool, track)
     finally:
+        sys.setswitchinterval(interval)
         pool.shutdown(cancel_futures=True)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fedlda.maths.arrays import Flags, Indices, Ring
 
 TAG_BYTES = 16
+_CHUNK = 1 << 14
 
 
 def cmac_all(key: bytes, data: bytes, lengths: Indices) -> Ring:
@@ -68,9 +69,19 @@ def is_sorted_set(tags: Ring) -> bool:
 
 def locate(held: Ring, wanted: Ring) -> tuple[Indices, Flags]:
     """Where each wanted tag lies in the sorted set `held`, and whether it is there at all."""
-    if not len(held):
-        return np.zeros(len(wanted), np.int64), np.zeros(len(wanted), bool)
-    places = np.searchsorted(held[:, 0], wanted[:, 0]).clip(max=len(held) - 1)
+    places, found = np.zeros(len(wanted), np.int32), np.zeros(len(wanted), bool)
+    heads = np.ascontiguousarray(held[:, 0])
+    for start in range(0, len(wanted) if len(held) else 0, _CHUNK):
+        cut = slice(start, start + _CHUNK)
+        places[cut], found[cut] = _locate_few(held, heads, wanted[cut])
+    return places, found
+
+
+def _locate_few(held: Ring, heads: Ring, wanted: Ring) -> tuple[Indices, Flags]:
+    # Wanted tags come sorted, so they lie in a stretch that is small enough for the cache.
+    firsts = wanted[:, 0]
+    low, high = np.searchsorted(heads, [firsts.min(), firsts.max()])
+    places = (low + np.searchsorted(heads[low:high], firsts)).clip(max=len(held) - 1)
     there = held.take(places, axis=0)
     same_head = there[:, 0] == wanted[:, 0]
     found = same_head & (there[:, 1] == wanted[:, 1])

@@ -1,6 +1,7 @@
 """Names for the kinds of array that the package passes around."""
 
-from typing import Any, TypeAlias
+from collections.abc import Iterable
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,3 +11,14 @@ Ring: TypeAlias = NDArray[np.uint64]  # integers mod 2^64
 Indices: TypeAlias = NDArray[np.signedinteger[Any]]
 Codes: TypeAlias = NDArray[np.uint8]  # class numbers
 Flags: TypeAlias = NDArray[np.bool_]
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+
+def stack(pieces: Iterable[Array], out: Array) -> Array:
+    """As `np.concatenate`, but holding one piece at a time."""
+    start = 0
+    for piece in pieces:
+        out[start : start + len(piece)] = piece
+        start += len(piece)
+    return out

@@ -19,7 +19,7 @@ def load_kernels() -> ModuleType:
 
 
 def _plain(array: NDArray[Any]) -> NDArray[Any]:
-    return np.require(array, requirements=["C", "W", "A"])
+    return array if array.flags.carray else array.copy()
 
 
 def cross(a: Ring, b: Ring) -> Ring:
@@ -37,8 +37,11 @@ def combine(weights: NDArray[Number], block: NDArray[Number]) -> NDArray[Number]
     """weights @ block, with the same bits on every machine."""
     if weights.shape[1] != len(block):
         raise ValueError("weights and block differ in columns")
-    out = np.zeros((len(weights), block.shape[1]), block.dtype)
-    load_kernels().add_combined(_plain(weights), _plain(block), out)
+    kernels = load_kernels()
+    padded = np.zeros((len(weights) + -len(weights) % kernels.TILE, len(block)), block.dtype)
+    padded[: len(weights)] = weights
+    out = np.empty((len(weights), block.shape[1]), block.dtype)
+    kernels.combine(padded, _plain(block), out)
     return out
 
 

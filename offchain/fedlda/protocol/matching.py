@@ -19,9 +19,11 @@ class OwnTags:
 
 
 def sort_tags(all_rows: Ring, usable: Flags) -> OwnTags:
-    rows = np.flatnonzero(usable).astype(np.int32)
-    rows = rows.take(tags.sort_order(all_rows if usable.all() else all_rows[usable]))
-    return OwnTags(all_rows.take(rows, axis=0), rows)
+    if not usable.all():
+        own = sort_tags(all_rows[usable], usable[usable])
+        return OwnTags(own.tags, np.flatnonzero(usable).astype(np.int32)[own.rows])
+    rows = tags.sort_order(all_rows)
+    return OwnTags(all_rows.take(rows, axis=0), rows.astype(np.int32))
 
 
 def send_tags(own: OwnTags) -> Draft:

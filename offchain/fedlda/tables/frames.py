@@ -31,9 +31,11 @@ def _series(column: Any) -> pl.Series:
     if kind == "m":
         return pl.Series(column.to_numpy("timedelta64[us]"))
     if kind in "iufb" and isinstance(column.dtype, np.dtype):
-        return pl.Series(column.to_numpy(), nan_to_null=True)
+        return pl.Series(column.to_numpy())
     if kind == "f":
-        return pl.Series(column.to_numpy(np.float64, na_value=np.nan), nan_to_null=True)
+        return pl.Series(column.to_numpy(np.float64, na_value=np.nan))
+    if getattr(column.dtype, "storage", None) == "pyarrow":
+        return pl.Series(column)
     # As text, nullable integers keep every digit.
     return pl.Series(
         column.astype("string").to_numpy(object, na_value=None).tolist(), dtype=pl.String

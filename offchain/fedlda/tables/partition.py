@@ -19,7 +19,9 @@ from fedlda.tables.options import Options, Selection, select
 from fedlda.tables.sources import Piece, naming
 from fedlda.tables.survey import Findings, Lines, Verdict, survey_numbers, survey_text
 
-_TAG_ROWS = 1 << 14  # at a time, to stay in cache
+# How many rows at a time stay in cache.
+_TAG_ROWS = 1 << 14
+_CACHED_ROWS = 3000
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,10 +108,16 @@ def read_partition(options: Options, piece: Piece) -> Partition:
             keys.hash().to_numpy(),
             *_number_labels(labels, options),
         )
-        matrix = np.empty((len(frame), 0))
-        if numeric:
-            matrix = pl.DataFrame(_numbered(numeric)).to_numpy(order="c")
-        return Partition(ids, keys, lines, matrix, texts, readings, overview)
+        return Partition(ids, keys, lines, _by_rows(numeric, len(frame)), texts, readings, overview)
+
+
+def _by_rows(columns: Sequence[pl.Series], rows: int) -> Floats:
+    """Rows are gathered in a random order later, so each must lie in one place."""
+    arrays, matrix = [column.to_numpy() for column in columns], np.empty((rows, len(columns)))
+    for start in range(0, rows if arrays else 0, _CACHED_ROWS):
+        cut = slice(start, start + _CACHED_ROWS)
+        matrix[cut] = np.array([array[cut] for array in arrays]).T
+    return matrix
 
 
 def _numbered(columns: Sequence[pl.Series]) -> dict[str, pl.Series]:

@@ -1,16 +1,16 @@
 """Some of a table's rows: sums over them, their reduced values, and writing those out."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import cast
 
 import numpy as np
 import polars as pl
 
 from fedlda.errors import InputError
 from fedlda.files import written_aside
-from fedlda.maths.arrays import Codes, Floats, Indices
+from fedlda.maths.arrays import Array, Codes, Floats, Indices, stack
 from fedlda.protocol import features
 from fedlda.protocol.features import Encoder, Feature
 from fedlda.protocol.model import Model
@@ -18,7 +18,7 @@ from fedlda.tables.partition import ids_of
 from fedlda.tables.table import Table
 from fedlda.tables.text import defuse
 
-Array = TypeVar("Array", Floats, Codes)
+_CHUNK_ROWS = 1 << 16
 
 
 class Rows:
@@ -28,7 +28,7 @@ class Rows:
         self.table, self.shared_order = table, shared_order
         chosen = np.zeros(len(table.usable), bool)
         chosen[shared_order] = True
-        self._places = (np.cumsum(chosen, dtype=np.int32) - 1).take(shared_order)
+        self.places = (np.cumsum(chosen, dtype=np.int32) - 1).take(shared_order)
         ascending = np.flatnonzero(chosen).astype(np.int32)
         self._own = table.by_partition(ascending)
         self.classes: list[str] = []
@@ -44,14 +44,14 @@ class Rows:
         return len(self.shared_order)
 
     def to_shared(self, values: Array) -> Array:
-        return values.take(self._places, axis=0)
+        return cast(Array, values.take(self.places, axis=0))
 
-    def from_shared(self, values: Floats) -> Floats:
-        inverse = np.empty_like(self._places)
-        inverse[self._places] = np.arange(len(self), dtype=inverse.dtype)
-        return values.take(inverse, axis=0)
+    def from_shared(self, values: Array) -> Array:
+        inverse = np.empty_like(self.places)
+        inverse[self.places] = np.arange(len(self), dtype=inverse.dtype)
+        return cast(Array, values.take(inverse, axis=0))
 
-    def _split(self, values: Array) -> list[Array]:
+    def _split(self, values: Codes) -> list[Codes]:
         return np.split(values, np.cumsum([len(rows) for rows in self._own])[:-1])
 
     def choose_features(self, guarded: bool) -> tuple[list[Feature], list[str]]:
@@ -70,9 +70,8 @@ class Rows:
         """The party's part, and the rows under LDA on the initiator's columns alone."""
         table = self.table
         work = partial(features.project, Encoder(table.columns, model.features), model.weights)
-        both = np.concatenate(
-            list(table.executor.map(work, table.cells, self._own, label="Reducing"))
-        )
+        pieces = table.executor.map(work, table.cells, self._own, label="Reducing")
+        both = stack(pieces, np.empty((len(self), model.weights.shape[1])))
         return both[:, : model.components], both[:, model.components :]
 
     def frame(self, values: pl.DataFrame) -> pl.DataFrame:
@@ -94,7 +93,13 @@ class Rows:
 def add_parts(parts: Sequence[tuple[Rows, Floats]]) -> Floats:
     """The sum of several parties' values for the same rows, in the first party's order."""
     (first, own), *others = parts
-    return own + first.from_shared(reduce(np.add, (rows.to_shared(part) for rows, part in others)))
+    whole = own.copy()
+    for rows, part in others:
+        places = first.from_shared(rows.places)
+        for start in range(0, len(whole), _CHUNK_ROWS):
+            cut = slice(start, start + _CHUNK_ROWS)
+            whole[cut] += part[places[cut]]
+    return whole
 
 
 def components(reduced: Floats) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from blake3 import blake3
 from fedlda.compute.executor import Executor, Held
 from fedlda.errors import InputError
 from fedlda.limits import MAX_CLASSES, MAX_ROWS
-from fedlda.maths.arrays import Codes, Flags, Indices, Ring
+from fedlda.maths.arrays import Codes, Flags, Indices, Ring, stack
 from fedlda.protocol.features import Column
 from fedlda.tables import partition
 from fedlda.tables.columns import decide_columns
@@ -49,7 +49,8 @@ class Table:
 
     def tags(self, key: bytes) -> Ring:
         work = partial(partition.tags_of, key)
-        return np.concatenate(list(self.executor.map(work, self.partitions, label="Hashing IDs")))
+        pieces = self.executor.map(work, self.partitions, label="Hashing IDs")
+        return stack(pieces, np.empty((len(self.usable), 2), np.uint64))
 
     def by_partition(self, rows: Indices) -> list[Indices]:
         """Ascending rows of the table as rows of each partition."""

@@ -36,10 +36,13 @@ def _beyond_lowercase() -> dict[str, str]:
     return {c: c.casefold() for c in letters if c == c.lower() != c.casefold()}
 
 
+def _is_canonical(ids: pl.Series) -> bool:
+    """Most IDs are plain numbers, and need none of the steps below."""
+    return ids.str.contains(r"^[1-9][0-9]*$").all()
+
+
 def canonical(texts: pl.Series) -> pl.Series:
     """One spelling for each value: trimmed, NFKC, case folded, and 007 = 7 = 7.0."""
-    if not texts.str.contains(r"^0|^$|[^0-9a-z]").any():
-        return texts
     if (texts.str.len_bytes() != texts.str.len_chars()).any():
         texts = texts.str.normalize("NFKC").str.to_lowercase().str.replace_many(_beyond_lowercase())
         texts = texts.str.normalize("NFKC").str.replace_all(r"[\u200b\ufeff]", "")
@@ -55,6 +58,9 @@ def id_keys(columns: list[pl.Series], exact: bool) -> pl.Series:
     """Null where any part is blank. A composite's parts carry their lengths, so cannot merge."""
     parts = []
     for texts in columns:
+        if _is_canonical(texts):
+            parts.append(texts)
+            continue
         trimmed = texts.str.strip_chars()
         blank = (trimmed == "") if exact else trimmed.is_in(["", *_NO_ID])
         key = texts if exact else canonical(texts)
