@@ -10,7 +10,8 @@ from fedlda.errors import InputError
 from fedlda.limits import MAX_CATEGORIES
 from fedlda.protocol.features import Column
 from fedlda.tables.options import Options
-from fedlda.tables.partition import Overview, spellings_of
+from fedlda.tables.scanning import Overview
+from fedlda.tables.settling import spellings_of
 from fedlda.tables.survey import Findings, Verdict, decimal_marks, judge, refuse_unreadable
 from fedlda.tables.text import canonical
 
@@ -22,7 +23,7 @@ def decide_columns(
     origin: str,
     options: Options,
     executor: Executor,
-    partitions: Sequence[Held],
+    scanned: Sequence[Held],
     overviews: Sequence[Overview],
 ) -> tuple[dict[int, tuple[Column, Verdict]], list[str]]:
     """The columns to keep, by their place among those read, and notices of the rest."""
@@ -39,7 +40,7 @@ def decide_columns(
         for i, name in enumerate(names)
     ]
     texts = [i for i, verdict in enumerate(verdicts) if verdict.kind == "category"]
-    spellings = list(executor.map(partial(spellings_of, texts), partitions)) if texts else []
+    spellings = list(executor.map(partial(spellings_of, texts), scanned)) if texts else []
 
     plan: dict[int, tuple[Column, Verdict]] = {}
     notices = [f"Column {place + 1} has no name, and is left out." for place in selection.unnamed]

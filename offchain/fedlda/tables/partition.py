@@ -1,42 +1,17 @@
-"""The work on one piece of a table. It runs where the piece is held."""
+"""The IDs of one piece of a table, and the work on them. It runs where the piece is held."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from blake3 import blake3
 
 from fedlda.crypto.tags import cmac_all
-from fedlda.errors import InputError
-from fedlda.limits import MAX_CATEGORIES, MAX_CLASSES
-from fedlda.maths.arrays import Codes, Floats, Indices, Ring
-from fedlda.protocol.features import Column
-from fedlda.tables import dates, text
-from fedlda.tables.numbers import is_blank
-from fedlda.tables.options import Options, Selection, select
-from fedlda.tables.sources import Piece, naming
-from fedlda.tables.survey import Findings, Lines, Verdict, survey_numbers, survey_text
+from fedlda.maths.arrays import Floats, Indices, Ring
+from fedlda.tables import text
+from fedlda.tables.survey import Lines
 
-# How many rows at a time stay in cache.
-_TAG_ROWS = 1 << 14
-_CACHED_ROWS = 3000
-
-
-@dataclass(frozen=True, repr=False)
-class Overview:
-    """What the agent learns of a piece: no ID and no feature."""
-
-    selection: Selection
-    id_names: list[str]
-    findings: list[Findings]
-    left_out: Counter[str]
-    notices: tuple[str, ...]
-    commas_group: bool
-    key_hashes: Ring
-    label_names: list[str]
-    labels: Codes
+_TAG_ROWS = 1 << 14  # at a time, to stay in cache
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,198 +19,15 @@ class Partition:
     ids: pl.DataFrame  # as the file spells them
     keys: pl.Series
     lines: Lines
-    cells: Floats  # NaN in a text column, until it is settled
-    texts: dict[int, pl.Series]
-    readings: dict[int, dict[str, Floats]]
-    overview: Overview | None
+
+    def __sizeof__(self) -> int:
+        return int(self.ids.estimated_size() + self.keys.estimated_size()) + 36 * len(self.keys)
 
 
-def read_partition(options: Options, piece: Piece) -> Partition:
-    with naming(piece.origin):
-        sheet = piece.read(options)
-        chosen = select(sheet.header, options)
-        places = [*chosen.ids, *([] if chosen.label is None else [chosen.label]), *chosen.features]
-        frame = sheet.cells.select(str(place) for place in dict.fromkeys(places)).collect()
-
-        def as_text(place: int) -> pl.Series:
-            cells = frame[str(place)]
-            if cells.dtype.is_nested() or cells.dtype == pl.Object:
-                name = sheet.header[place]
-                raise InputError(f"Column {name!r} holds lists or records.", "Use --drop.")
-            return text.as_text(cells) if sheet.typed else text.restore(text.as_text(cells))
-
-        numbers = pl.int_range(len(frame), dtype=pl.UInt32, eager=True) + sheet.first_line
-        lines = Lines(piece.origin, sheet.unit, numbers)
-        spelled = [as_text(place) for place in chosen.ids]
-        _refuse_lost_digits(spelled, lines)
-        keys = text.id_keys(spelled, options.exact_ids)
-        ids = (
-            frame.select(map(str, chosen.ids)) if sheet.typed else pl.DataFrame(_numbered(spelled))
-        )
-        labels = None if chosen.label is None else as_text(chosen.label).str.strip_chars()
-
-        keep, left_out = _rows_to_keep(frame, keys, labels if options.trained is None else None)
-        if not keep.all():
-            frame, ids, keys = frame.filter(keep), ids.filter(keep), keys.filter(keep)
-            lines = replace(lines, numbers=numbers.filter(keep))
-            labels = None if labels is None else labels.filter(keep)
-
-        findings, numeric, texts, readings = [], [], {}, {}
-        for i, place in enumerate(chosen.features):
-            cells, values, found = frame[str(place)], None, Findings()
-            if place in chosen.categorical:
-                texts[i] = as_text(place)
-            elif cells.dtype in (pl.Date, pl.Datetime):
-                values = dates.from_native(cells)
-                found.counts["date"] = values.count()
-            elif cells.dtype.is_numeric() or cells.dtype in (pl.Null, pl.Time, pl.Duration):
-                values = _as_floats(cells)
-                found = survey_numbers(values, cells, lines)
-            else:
-                texts[i] = as_text(place)
-                found, readings[i] = survey_text(texts[i], lines)
-            findings.append(found)
-            numeric.append(pl.repeat(np.nan, len(frame), eager=True) if values is None else values)
-
-        id_names = [sheet.header[place].strip() for place in chosen.ids]
-        overview = Overview(
-            chosen,
-            id_names,
-            findings,
-            left_out,
-            sheet.notices,
-            sheet.commas_group,
-            keys.hash().to_numpy(),
-            *_number_labels(labels, options),
-        )
-        return Partition(ids, keys, lines, _by_rows(numeric, len(frame)), texts, readings, overview)
-
-
-def _by_rows(columns: Sequence[pl.Series], rows: int) -> Floats:
-    """Rows are gathered in a random order later, so each must lie in one place."""
-    arrays, matrix = [column.to_numpy() for column in columns], np.empty((rows, len(columns)))
-    for start in range(0, rows if arrays else 0, _CACHED_ROWS):
-        cut = slice(start, start + _CACHED_ROWS)
-        matrix[cut] = np.array([array[cut] for array in arrays]).T
-    return matrix
-
-
-def _numbered(columns: Sequence[pl.Series]) -> dict[str, pl.Series]:
-    return {str(i): column for i, column in enumerate(columns)}
-
-
-def _as_floats(cells: pl.Series) -> pl.Series:
-    if cells.dtype == pl.Duration:
-        return cells.dt.total_microseconds() / 1e6
-    return cells.to_physical() / 1e9 if cells.dtype == pl.Time else cells.cast(pl.Float64)
-
-
-def _refuse_lost_digits(spelled: list[pl.Series], lines: Lines) -> None:
-    for texts in spelled:
-        if (lost := text.lost_digits(texts)).any():
-            row = lost.arg_true()[0]
-            raise InputError(
-                f"The ID on {lines.place(row)} is {texts[row]}: a spreadsheet or a float has lost "
-                "its digits.",
-                "Export the IDs again from their source, as text.",
-            )
-
-
-def _rows_to_keep(
-    frame: pl.DataFrame, keys: pl.Series, labels: pl.Series | None
-) -> tuple[pl.Series, Counter[str]]:
-    keep, left_out = keys.is_not_null(), Counter[str]()
-    if not keep.all():
-        said = pl.all().cast(pl.String, strict=False).str.strip_chars() != ""
-        left_out["ID"] = int(frame.filter(~keep).select(pl.any_horizontal(said))[:, 0].sum())
-    if labels is not None:
-        names = labels.filter(keep).drop_nulls().unique()
-        # NA may be a class, such as North America, but not among numbers.
-        real = names.filter(~is_blank(names))
-        numeric = len(real) > 1 and not real.cast(pl.Float64, strict=False).has_nulls()
-        blank = ["", *(names.filter(is_blank(names)) if numeric else ())]
-        unlabelled = keep & labels.is_in(blank).fill_null(True)
-        left_out["label"], keep = int(unlabelled.sum()), keep & ~unlabelled
-    return keep, left_out
-
-
-def too_many_classes(options: Options) -> InputError:
-    return InputError(
-        f"Column {options.label!r} has over {MAX_CLASSES} different values, so it is not a class "
-        "label.",
-        "Check --label, or group its values into classes.",
-    )
-
-
-def _number_labels(labels: pl.Series | None, options: Options) -> tuple[list[str], Codes]:
-    if labels is None:
-        return [], np.empty(0, np.uint8)
-    labels = labels.fill_null("")
-    names = labels.unique().sort()
-    if len(names) > MAX_CLASSES + (options.trained is not None):
-        raise too_many_classes(options)
-    return names.to_list(), labels.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.uint8)
-
-
-def overview_of(partition: Partition) -> Overview:
-    assert partition.overview
-    return partition.overview
-
-
-def _category_text(partition: Partition, place: int) -> pl.Series:
-    texts = partition.texts.get(place)
-    if texts is None:  # another piece showed that these numbers are codes
-        texts = text.as_text(pl.Series(partition.cells[:, place]))
-    return texts.str.strip_chars().fill_null("")
-
-
-def spellings_of(places: list[int], partition: Partition) -> list[tuple[list[str], int, int]]:
-    """For each text column: its values, up to the limit; how many differ; how many are filled."""
-    found = []
-    for place in places:
-        texts = _category_text(partition, place)
-        distinct = texts.unique(maintain_order=True)
-        filled = int((texts != "").sum())
-        found.append(
-            (distinct.head(MAX_CATEGORIES + 1).to_list(), int((distinct != "").sum()), filled)
-        )
-    return found
-
-
-def settle(plan: dict[int, tuple[Column, Verdict]], partition: Partition) -> Partition:
-    """Fill in the text columns, now that the whole table has shown what they are."""
-    cells = partition.cells
-    if list(plan) != list(range(cells.shape[1])) or any(
-        place in partition.texts or column.kind != "number" for place, (column, _) in plan.items()
-    ):
-        cells = cells.take(list(plan), axis=1)
-    for i, (place, (column, verdict)) in enumerate(plan.items()):
-        readings = partition.readings.get(place, {})
-        if column.kind == "category":
-            texts = _category_text(partition, place)
-            distinct = texts.unique()
-            known = text.canonical(pl.Series(column.categories, dtype=pl.String))
-            codes = text.canonical(distinct).replace_strict(
-                known, pl.Series(range(len(known)), dtype=pl.Float64), default=None
-            )
-            cells[:, i] = texts.replace_strict(distinct, codes, return_dtype=pl.Float64).to_numpy()
-        elif column.kind == "date":
-            numbers = readings.get("point", cells[:, i])
-            days = readings.get(verdict.reading or "dmy", cells[:, i])
-            cells[:, i] = np.where(numbers > 1e7, dates.from_compact(numbers), days)
-        elif verdict.reading in readings:
-            cells[:, i] = readings[verdict.reading]
-    return replace(partition, cells=cells, texts={}, readings={}, overview=None)
-
-
-def cells_of(partition: Partition) -> Floats:
-    return partition.cells
-
-
-def digest_of(partition: Partition) -> bytes:
+def digest_of(partition: Partition, cells: Floats) -> bytes:
     hasher = blake3()
     data, lengths = text.end_to_end(partition.keys)
-    for part in (data, lengths, partition.cells):
+    for part in (data, lengths, cells):
         hasher.update(part if isinstance(part, bytes) else part.reshape(-1).view(np.uint8).data)
     return hasher.digest()
 
@@ -248,10 +40,10 @@ def tags_of(key: bytes, partition: Partition) -> Ring:
     return tags
 
 
-def describe_rows(partition: Partition, rows: Indices) -> pl.DataFrame:
+def describe_rows(partition: Partition, cells: Floats, rows: Indices) -> pl.DataFrame:
     """What it takes to tell whether rows with one ID are the same, and where they stand."""
     lines = partition.lines
-    content = pl.DataFrame(np.column_stack([np.zeros(len(rows)), partition.cells[rows]]))
+    content = pl.DataFrame(np.column_stack([np.zeros(len(rows)), cells[rows]]))
     return pl.DataFrame(
         {"key": partition.keys[rows], "content": content.hash_rows(), "line": lines.numbers[rows]}
     ).with_columns(origin=pl.lit(lines.origin), unit=pl.lit(lines.unit))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import attrgetter
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,8 @@ from fedlda.protocol.features import Column
 from fedlda.tables import partition
 from fedlda.tables.columns import decide_columns
 from fedlda.tables.options import Options
-from fedlda.tables.partition import Overview
+from fedlda.tables.scanning import Overview, scan, too_many_classes
+from fedlda.tables.settling import settle
 from fedlda.tables.sources import Source, is_typed, name_of, naming, pieces_of
 from fedlda.tables.text import canonical
 
@@ -43,7 +45,7 @@ class Table:
     def fingerprint(self) -> str:
         """Of the content as read, so a file that is only saved again keeps it."""
         hasher = blake3(repr((self.columns, self.classes, self.sizes)).encode())
-        for digest in self.executor.map(partition.digest_of, self.partitions):
+        for digest in self.executor.map(partition.digest_of, self.partitions, self.cells):
             hasher.update(digest)
         return hasher.update(self.labels.data).hexdigest()
 
@@ -62,8 +64,8 @@ class Table:
 def read_table(source: Source, options: Options, executor: Executor) -> Table:
     pieces = pieces_of(source)
     origin = pieces[0].origin if len(pieces) == 1 else str(getattr(source, "name", source))
-    raw = executor.keep(partial(partition.read_partition, options), pieces)
-    overviews = list(executor.map(partition.overview_of, raw, label=f"Reading {name_of(source)}"))
+    raw = executor.keep(partial(scan, options), pieces)
+    overviews = list(executor.map(attrgetter("overview"), raw, label=f"Reading {name_of(source)}"))
     first, sizes = overviews[0], [len(overview.key_hashes) for overview in overviews]
     with naming(origin):
         if not 0 < sum(sizes) <= MAX_ROWS:
@@ -74,7 +76,8 @@ def read_table(source: Source, options: Options, executor: Executor) -> Table:
         classes, labels, notices = _merge_labels(overviews, options)
 
     plan, column_notices = decide_columns(origin, options, executor, raw, overviews)
-    partitions = executor.keep(partial(partition.settle, plan), raw)
+    cells = executor.keep(partial(settle, plan), raw)
+    partitions = executor.keep(attrgetter("partition"), raw)
     del raw
     left_out = sum((overview.left_out for overview in overviews), Counter[str]())
     notices += [
@@ -86,7 +89,7 @@ def read_table(source: Source, options: Options, executor: Executor) -> Table:
         options,
         executor,
         partitions,
-        executor.keep(partition.cells_of, partitions),
+        cells,
         sizes,
         [column for column, _ in plan.values()],
         first.id_names,
@@ -106,7 +109,7 @@ def _merge_labels(
 ) -> tuple[list[str], Codes, list[str]]:
     classes = sorted({name for overview in overviews for name in overview.label_names})
     if len(classes) > MAX_CLASSES + (options.trained is not None):
-        raise partition.too_many_classes(options)
+        raise too_many_classes(options)
     spelled = pl.Series(classes, dtype=pl.String)
     values = spelled.cast(pl.Float64, strict=False)
     if not values.has_nulls():
@@ -127,7 +130,7 @@ def _drop_repeats(table: Table, hashes: Ring) -> None:
         return
     rows = np.flatnonzero(np.isin(hashes, repeated))
     described = table.executor.map(
-        partition.describe_rows, table.partitions, table.by_partition(rows)
+        partition.describe_rows, table.partitions, table.cells, table.by_partition(rows)
     )
     suspects = pl.concat(described).with_columns(
         row=rows, label=table.labels[rows] if len(table.labels) else 0
