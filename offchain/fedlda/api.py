@@ -16,7 +16,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 import numpy as np
 import polars as pl
 
-from fedlda.agents.outputs import SUMMARY
+from fedlda.agents.folder import SUMMARY
 from fedlda.agents.setting import Observer
 from fedlda.compute import open_executor
 from fedlda.errors import InputError

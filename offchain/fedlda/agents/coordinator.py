@@ -5,9 +5,8 @@ from pathlib import Path
 from eth_account.signers.local import LocalAccount
 
 from fedlda.agents import solving
-from fedlda.agents.folder import open_folder
+from fedlda.agents.folder import SUMMARY, open_folder
 from fedlda.agents.member import Member, seat_of
-from fedlda.agents.outputs import SUMMARY
 from fedlda.agents.setting import Setting
 from fedlda.files import write_json
 from fedlda.maths.ring import load_kernels

@@ -16,6 +16,8 @@ from fedlda.protocol.history import History
 from fedlda.protocol.identity import Identity
 from fedlda.protocol.job import Phase
 
+MODEL = "model.json"
+SUMMARY = "summary.json"
 SECRET = "secret.json"
 _JOURNAL = "journal.json"
 _LOCK = ".lock"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from fedlda.agents.folder import SUMMARY
 from fedlda.files import write_bytes, write_json
 from fedlda.maths.arrays import Floats
 from fedlda.protocol.history import History
@@ -15,9 +16,6 @@ from fedlda.protocol.result import Result
 from fedlda.report import page, scores
 from fedlda.report.summary import Party, Summary, summarise
 from fedlda.tables.rows import Rows
-
-MODEL = "model.json"
-SUMMARY = "summary.json"
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,9 +10,9 @@ from eth_account.signers.local import LocalAccount
 
 from fedlda.agents import masking
 from fedlda.agents.exchanges import agree_masks, align, confirm, gather_whole
-from fedlda.agents.folder import open_folder
+from fedlda.agents.folder import MODEL, open_folder
 from fedlda.agents.member import Member
-from fedlda.agents.outputs import MODEL, Trained, write_findings, write_rows
+from fedlda.agents.outputs import Trained, write_findings, write_rows
 from fedlda.agents.setting import Setting
 from fedlda.errors import JobFailed
 from fedlda.files import write_json

@@ -7,9 +7,9 @@ import msgspec
 from eth_account.signers.local import LocalAccount
 
 from fedlda.agents.exchanges import agree_masks, align, confirm, gather_whole
-from fedlda.agents.folder import open_folder
+from fedlda.agents.folder import SUMMARY, open_folder
 from fedlda.agents.member import Member
-from fedlda.agents.outputs import SUMMARY, write_rows
+from fedlda.agents.outputs import write_rows
 from fedlda.agents.setting import Setting
 from fedlda.crypto.keys import commit
 from fedlda.errors import InputError

@@ -182,7 +182,8 @@ def scatter(
 
 
 def project(encode: Encoder, weights: Floats, cells: Floats, rows: Indices) -> Floats:
-    reduced = np.empty((len(rows), weights.shape[1]))
+    """Each component lies in one place, as output files want it."""
+    reduced = np.empty((weights.shape[1], len(rows)))
     for chunk, taken in _chunks(cells, rows):
-        np.matmul(encode(taken), weights, out=reduced[chunk])
-    return reduced
+        np.matmul(weights.T, encode(taken).T, out=reduced[:, chunk])
+    return reduced.T

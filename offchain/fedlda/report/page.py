@@ -1,7 +1,6 @@
 """`report.html`: one file that opens offline and runs no script."""
 
 from collections.abc import Mapping
-from functools import cache
 from importlib.resources import files
 
 import jinja2
@@ -15,14 +14,9 @@ from fedlda.report import charts
 from fedlda.report.summary import Summary
 
 _STRONGEST = 8
-
-
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+_TEMPLATE = jinja2.Environment(
+    autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+).from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
 
 
 def strongest(model: Model, ratios: list[float]) -> list[tuple[str, float]]:
@@ -56,7 +50,7 @@ def render(
         )
         for post in history.posts.values()
     ]
-    page = _template().render(
+    page = _TEMPLATE.render(
         summary=summary,
         job=job,
         ending=history.describe(),

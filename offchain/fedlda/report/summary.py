@@ -142,8 +142,10 @@ def _finding(shapes: Shapes, result: Result, parties: list[Party]) -> str:
         return _NO_SHARES[result.no_shares or NoShares.CHANCE]
     first = result.eigenvalues[0]
     leader = max(parties, key=lambda party: party.share or 0)
+    strength = f"account for {first / (1 + abs(first)):.0%} of the spread along the best component"
+    if result.shrinkage:  # a shrunk eigenvalue is no longer a share of the spread
+        strength = f"separate with a best eigenvalue of {first:.3g} after shrinkage"
     return (
-        f"Across {shapes.rows:,} shared rows, the {shapes.classes} classes account for "
-        f"{first / (1 + abs(first)):.0%} of the spread along the best component, and {leader.name} "
-        f"contributes most, with {leader.share:.0%} of the separation."
+        f"Across {shapes.rows:,} shared rows, the {shapes.classes} classes {strength}, and "
+        f"{leader.name} contributes most, with {leader.share:.0%} of the separation."
     )

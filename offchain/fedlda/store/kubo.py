@@ -107,19 +107,24 @@ class KuboStore:
                         break
             raise missing(root)
 
-        self._ask(follow, wanted=root)
+        if not self._is_pinned(root):  # pinning it again would read every block again
+            self._ask(follow, wanted=root)
 
     def unpin(self, root: bytes) -> bool:
-        def remove() -> bool:
+        if pinned := self._is_pinned(root):
+            self._ask(lambda: self._client.pin.rm(cid.text(root)))
+        return pinned
+
+    def _is_pinned(self, root: bytes) -> bool:
+        def look() -> bool:
             try:
-                self._client.pin.rm(cid.text(root))
+                return bool(self._client.pin.ls(cid.text(root), type="recursive")["Keys"])
             except exceptions.ErrorResponse as error:
                 if "not pinned" in str(error):
                     return False
                 raise
-            return True
 
-        return self._ask(remove)
+        return self._ask(look)
 
     def _ask(self, request: Callable[[], Answer], wanted: bytes | None = None) -> Answer:
         """Our node's own failure must never turn into a complaint about another member."""

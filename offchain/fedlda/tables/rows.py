@@ -18,8 +18,6 @@ from fedlda.tables.partition import ids_of
 from fedlda.tables.table import Table
 from fedlda.tables.text import defuse
 
-_CHUNK_ROWS = 1 << 16
-
 
 class Rows:
     """Values of these rows are in the file's order, unless `to_shared` has moved them."""
@@ -71,7 +69,7 @@ class Rows:
         table = self.table
         work = partial(features.project, Encoder(table.columns, model.features), model.weights)
         pieces = table.executor.map(work, table.cells, self._own, label="Reducing")
-        both = stack(pieces, np.empty((len(self), model.weights.shape[1])))
+        both = stack(pieces, np.empty((len(self), model.weights.shape[1]), order="F"))
         return both[:, : model.components], both[:, model.components :]
 
     def frame(self, values: pl.DataFrame) -> pl.DataFrame:
@@ -93,12 +91,11 @@ class Rows:
 def add_parts(parts: Sequence[tuple[Rows, Floats]]) -> Floats:
     """The sum of several parties' values for the same rows, in the first party's order."""
     (first, own), *others = parts
-    whole = own.copy()
+    whole = own.copy(order="F")
     for rows, part in others:
         places = first.from_shared(rows.places)
-        for start in range(0, len(whole), _CHUNK_ROWS):
-            cut = slice(start, start + _CHUNK_ROWS)
-            whole[cut] += part[places[cut]]
+        for total, column in zip(whole.T, part.T, strict=True):
+            total += column.take(places)
     return whole
 
 

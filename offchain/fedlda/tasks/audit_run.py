@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 from msgspec import structs
 
-from fedlda.agents.folder import SECRET
-from fedlda.agents.outputs import SUMMARY
+from fedlda.agents.folder import SECRET, SUMMARY
 from fedlda.audit.job import audit_job
 from fedlda.audit.verdict import Audit, Check, passed
 from fedlda.compute.executor import Executor

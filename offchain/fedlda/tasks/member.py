@@ -9,8 +9,8 @@ from pathlib import Path
 from eth_account.signers.local import LocalAccount
 
 from fedlda.agents.consent import Consent
+from fedlda.agents.folder import MODEL
 from fedlda.agents.member import seat_of
-from fedlda.agents.outputs import MODEL
 from fedlda.agents.party import train
 from fedlda.agents.scoring import score
 from fedlda.agents.setting import Observer, Setting

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from fedlda.agents.outputs import MODEL
+from fedlda.agents.folder import MODEL
 from fedlda.agents.setting import Observer
 from fedlda.compute.executor import Executor
 from fedlda.crypto.keys import KEY_BYTES
