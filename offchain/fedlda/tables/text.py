@@ -10,6 +10,16 @@ from fedlda.maths.arrays import Indices
 _NO_ID = ["NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None"]
 _LOST_DIGITS = r"^\d([.,]\d+)?[eE]\+\d+$"
 _PADDED_INTEGER = r"^(0[0-9]+|[0-9]+\.0*|[1-9][0-9]{0,2}(,[0-9]{3})+(\.0*)?)$"
+_TYPOGRAPHY = {
+    "‘": "'",
+    "’": "'",
+    "“": '"',
+    "”": '"',
+    "–": "-",
+    "‐": "-",
+    "\u200b": "",
+    "\ufeff": "",
+}
 _FORMULA = r"'*\s*[=+\-@\t\r]"
 _PLAIN_NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
@@ -45,8 +55,8 @@ def canonical(texts: pl.Series) -> pl.Series:
     """One spelling for each value: trimmed, NFKC, case folded, and 007 = 7 = 7.0."""
     if (texts.str.len_bytes() != texts.str.len_chars()).any():
         texts = texts.str.normalize("NFKC").str.to_lowercase().str.replace_many(_beyond_lowercase())
-        texts = texts.str.normalize("NFKC").str.replace_all(r"[\u200b\ufeff]", "")
-    texts = texts.str.strip_chars().str.to_lowercase()
+        texts = texts.str.normalize("NFKC").str.replace_many(_TYPOGRAPHY)
+    texts = texts.str.strip_chars().str.to_lowercase().str.replace_all("  +", " ")
     padded = texts.str.contains(_PADDED_INTEGER)
     if not padded.any():
         return texts
