@@ -71,7 +71,7 @@ def headline(rows: int, folder: Path, repeats: int) -> None:
 def scale(folder: Path, repeats: int) -> None:
     """The peers do not fit in this much memory, so the yardstick is our own smaller job."""
     sizes = {"1M": MILLION, "10M": 10 * MILLION}
-    figures = {}
+    figures: dict[str, Figure] = {}
     for name, rows in sizes.items():
         figures |= race({name: ours(folder / name, make_tables(folder / name, rows))}, repeats)
     show("fedlda", figures, "1M")
@@ -96,7 +96,7 @@ def processes(folder: Path, repeats: int) -> None:
             with members.agents(job, files, "id", "label", trained) as running:
                 yield running, members.out(job, 0).with_suffix(".log")
 
-        contenders = {
+        contenders: dict[str, Contender] = {
             "five processes, one Kubo node": partial(agents, 1),
             "five processes, three Kubo nodes": partial(agents, 3),
             "a scoring job, one Kubo node": partial(agents, 1, scoring=True),

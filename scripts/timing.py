@@ -62,7 +62,7 @@ def once(contender: Contender, sample: bool = False) -> tuple[Figure, list[float
         statuses = [process.wait() for process in processes]
         seconds = time.perf_counter() - began
     if any(statuses):
-        raise SystemExit(f"{processes[0].args} failed:\n{log.read_text()[-2000:]}")
+        raise SystemExit(f"{processes[0].args!r} failed:\n{log.read_text()[-2000:]}")
     found = re.search(r"^eigenvalues:? (.*)$", log.read_text(), re.I | re.M)
     return Figure(seconds, peak / 1e9), list(map(float, found[1].split())) if found else []
 

@@ -9,21 +9,27 @@ import click
 
 from fedlda.cli import options
 from fedlda.cli.output import say
-from fedlda.errors import InputError
+from fedlda.errors import FedldaError, InputError
 
 
 def _run(files: list[Path], out: Path, given: dict[str, Any]) -> None:
     from fedlda.cli.console import Console
     from fedlda.tasks.run import run
+    from fedlda.tasks.run_folder import INDEX
 
     terms, per_file = options.terms_of(given), options.file_options_of(given)
     services = options.services_of(
         given | {"payer": given.get("key") and options.account_of(given)}
     )
-    with run(
-        files, given["ids"], given["label"], out, terms, per_file, services, Console()
-    ) as done:
-        say(done.summary.describe())
+    job = run(files, given["ids"], given["label"], out, terms, per_file, services, Console())
+    try:
+        with job as done:
+            say(done.summary.describe())
+    except FedldaError as error:
+        if (out / INDEX).exists():
+            kept = f"The failed job stays in {out}: remove it, or name a new --out."
+            error.hint = f"{error.hint}\n{kept}".strip()
+        raise
     say(f"Report: {out / 'report.html'}")
 
 

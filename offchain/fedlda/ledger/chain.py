@@ -20,6 +20,7 @@ from fedlda.errors import InputError, ServiceError
 from fedlda.ledger.abi import Revert
 
 PATIENCE = 300  # seconds for which a node may fail, or a transaction go unmined
+_FIRST_PATIENCE = 5  # a wrong URL should not take so long to show
 STUCK = 30  # seconds after which a waiting transaction is offered at a higher price
 LOG_RANGE = 1000
 _LATEST_TIME = 10**11
@@ -51,7 +52,7 @@ class Chain:
         self._news = threading.Condition()
         self.mined = 0  # how many of this process's own transactions have landed
         self._stopped = False
-        self.id = self._ask(lambda: self.web3.eth.chain_id, patience=0)
+        self.id = self._ask(lambda: self.web3.eth.chain_id, patience=_FIRST_PATIENCE)
         self.head()
 
     def stop(self) -> None:

@@ -16,7 +16,7 @@ from fedlda.agents.outputs import Trained, write_findings, write_rows
 from fedlda.agents.party import Outcome, train
 from fedlda.agents.setting import Observer, Setting
 from fedlda.compute.executor import Executor
-from fedlda.errors import InputError, JobFailed, Refusal
+from fedlda.errors import JobFailed, Refusal
 from fedlda.files import write_json
 from fedlda.ledger.accounts import new_account, parse_address
 from fedlda.ledger.chain import Chain, Stopped, shareable
@@ -80,7 +80,7 @@ def rehearse(
         partial(observe, setting, accounts[-1], history, member_folder(out, CHECKERS[1])),
     ]
     try:
-        *outcomes, solved, _ = _play(chain, agents, [*names, *CHECKERS], out)
+        *outcomes, solved, _ = _play(chain, agents, [*names, *CHECKERS])
     finally:
         if embedded:
             (out / RECORD).parent.mkdir()
@@ -98,9 +98,7 @@ def _fund(chain: Chain, payer: LocalAccount | None, addresses: list[str]) -> Non
             chain.fund_from_node(address, value)
 
 
-def _play(
-    chain: Chain, agents: Sequence[Callable[[], Any]], names: Sequence[str], out: Path
-) -> list[Any]:
+def _play(chain: Chain, agents: Sequence[Callable[[], Any]], names: Sequence[str]) -> list[Any]:
     """Every agent's answer; or the error nearest to the cause."""
     pool = ThreadPoolExecutor(len(agents), "agent")
     running: list[Future[Any]] = [pool.submit(agent) for agent in agents]
@@ -124,8 +122,7 @@ def _play(
         return [one.result() for one in running]
     name, error = min(errors, key=lambda it: _distance(it[1]))
     if isinstance(error, Refusal):
-        kept = f"The failed job stays in {out}: remove it, or name a new --out."
-        raise InputError(f"{name}: {error.message}", f"{error.hint}\n{kept}".strip())
+        raise Refusal(error.reason, f"{name}: {error.message}", error.hint)
     raise error
 
 
