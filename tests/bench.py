@@ -18,7 +18,7 @@ from fedlda.ledger.accounts import new_account
 from fedlda.ledger.embedded import EmbeddedProvider
 from fedlda.ledger.ledger import Ledger
 from fedlda.protocol.job import Terms
-from fedlda.store.blocks import FolderStore
+from fedlda.store.blocks import FolderStore, Patience
 from fedlda.tables.frames import from_pandas
 from fedlda.tables.options import Options
 from fedlda.tables.sources import Frame
@@ -26,6 +26,7 @@ from fedlda.tables.table import read_table
 from helpers import in_people_order
 
 BANK, SHOP, TELCO, COORDINATOR, AUDITOR = range(5)
+SOON = Patience(5, 5)
 acting = threading.local()  # `acting.seat` is the member whose agent runs on this thread
 
 
@@ -105,7 +106,7 @@ class Bench:
         return {self.addresses.index(address) for address in named}
 
     def inbox(self, seat):
-        return Inbox(self.stores[0], identity_in(self.out(seat), self.history), self.history, 1)
+        return Inbox(self.stores[0], identity_in(self.out(seat), self.history), self.history, SOON)
 
     def whole(self, rows):
         parts = (self.out(seat) / "reduced.parquet" for seat in range(len(self.frames)))

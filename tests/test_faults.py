@@ -20,11 +20,12 @@ from fedlda.errors import BadPayload, Reason, Refusal
 from fedlda.files import written_aside
 from fedlda.ledger.ledger import Ledger
 from fedlda.protocol import identity, labels, manifest, matching, result, submit, unmask, wire
+from fedlda.protocol.history import History
 from fedlda.protocol.job import Job, Phase, Terms
 from fedlda.protocol.manifest import Link, Manifest, Part
 from fedlda.protocol.parts import Draft
+from fedlda.store import writing
 from fedlda.store.blocks import put
-from fedlda.store.writing import PayloadWriter
 from helpers import assert_same_up_to_sign, people, pooled
 
 
@@ -62,9 +63,25 @@ def test_every_agent_crashes_around_every_post(bench, monkeypatch):
     assert {(seat, phase) for seat, phase, name, _ in crashed if name == "post"} == set(journalled)
     assert len(journalled) == len(posts) == 22
     assert set(journalled.values()) == {1}
+    # No abandoned attempt left a manifest, with which its blocks could be opened.
+    assert len(list((job.folder / "store").glob("bafy*"))) == sum(
+        bool(p.cid) for p in posts.values()
+    )
     assert len(job.provider.record().blocks) == 2 + len(posts)
     assert_same_up_to_sign(job.whole(400), pooled(*people()))
     assert job.audit().ok
+
+
+def test_a_journalled_post_is_not_sent_after_other_posts_than_it_was_made_from(bench, monkeypatch):
+    job, crashed = bench(), {(seat, phase, "post", False) for seat in range(5) for phase in Phase}
+    crashed.remove((COORDINATOR, Phase.MATCH, "post", False))
+    crash_once_at(monkeypatch, crashed, Ledger, "post", lambda *given: given[3], after=False)
+    whole = len(crashed) + 1
+    corrupt(
+        monkeypatch, COORDINATOR, History, "digest_before", lambda d, *_: d * (len(crashed) < whole)
+    )
+    assert "no longer holds" in str(job.play()[COORDINATOR])
+    assert (job.history.stage, job.accused()) == (Phase.MATCH, set())
 
 
 def test_a_finished_agent_can_be_run_again(bench):
@@ -142,18 +159,16 @@ def test_no_shared_rows_end_the_job_at_once(bench, tables):
 def tampered(edit):
     """Changes the shop's finished Submit payload."""
 
-    def change(root, writer, _):
-        if writer._phase is not Phase.SUBMIT:
+    def change(root, store, finished, _):
+        if not finished or "rows" not in (found := manifest.decode(finished, Manifest)).parts:
             return root
-        store = writer._store
-        found = manifest.decode(store.get(root, 1 << 20, 1), Manifest)
         edited = edit(store, found.parts["rows"])
         if isinstance(edited, bytes):
             return edited
         changed = Manifest(1, found.parts | {"rows": edited})
         return put(store, cid.DAG_CBOR, manifest.encode(changed))
 
-    return PayloadWriter, "finish", change
+    return writing, "release", change
 
 
 def with_block(edit):
@@ -182,6 +197,10 @@ BROKEN = {
     "wrong shape": (tampered(lambda _, p: structs.replace(p, size=p.size - 64)), Reason.MALFORMED),
     "auditor left out": (
         tampered(lambda _, p: structs.replace(p, keys=p.keys[:1])),
+        Reason.MALFORMED,
+    ),
+    "one block twice": (
+        tampered(lambda _, p: structs.replace(p, size=2 * p.stride, links=2 * p.links)),
         Reason.MALFORMED,
     ),
     "undecryptable": (with_block(lambda block: block[::-1]), Reason.UNDECRYPTABLE),

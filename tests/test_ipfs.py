@@ -1,9 +1,11 @@
 """The store on real Kubo nodes."""
 
+import time
+
 import pytest
 
 import nodes
-from bench import BANK, COORDINATOR, SHOP, corrupt
+from bench import BANK, COORDINATOR, SHOP, SOON, corrupt
 from fedlda import InputError, ServiceError
 from fedlda.crypto import cid
 from fedlda.errors import BadPayload, Reason
@@ -58,18 +60,32 @@ def test_a_missing_payload_times_out_into_a_complaint(bench, swarm, monkeypatch,
     assert complaint.reason is Reason.UNAVAILABLE and job.addresses[SHOP] in str(ended[BANK])
 
 
+def test_a_payload_that_only_trickles_in_counts_as_missing(swarm, monkeypatch):
+    store = KuboStore(swarm[0])
+
+    def trickle(*_, **__):
+        for fetched in range(1, 200):
+            time.sleep(0.02)
+            yield {"Progress": fetched}
+        yield {"Pins": ["at last"]}
+
+    monkeypatch.setattr(type(store._client.pin), "add", trickle)
+    with pytest.raises(BadPayload, match="missing"):
+        store.pin(cid.of(cid.RAW, b"slow"), blocks.Patience(block=5, payload=0.2))
+
+
 def test_a_fetch_is_capped(swarm):
     store = KuboStore(swarm[0])
     name = blocks.put(store, cid.RAW, bytes(5000))
-    assert len(store.get(name, 100, 5)) == 101
+    assert len(store.get(name, 100, SOON)) == 101
     with pytest.raises(BadPayload, match="oversized"):
-        blocks.fetch(store, name, 100, 5)
+        blocks.fetch(store, name, 100, SOON)
 
 
 def test_our_own_node_being_down_blames_nobody(monkeypatch):
     monkeypatch.setattr(kubo, "OUTAGE_SECONDS", 0)
     store = KuboStore(f"http://me:s3cr3t@127.0.0.1:{nodes.free_port()}")
-    for use in (store.check, lambda: store.get(cid.of(cid.RAW, b""), 9, 1)):
+    for use in (store.check, lambda: store.get(cid.of(cid.RAW, b""), 9, SOON)):
         with pytest.raises(ServiceError) as caught:
             use()
         assert "s3cr3t" not in str(caught.value)

@@ -95,6 +95,16 @@ def test_many_blocks_and_pieces_with_heavy_tails(monkeypatch):
     assert_pooled(fit(split(values, labels, [4, 40, 4]), joint=True), values, labels)
 
 
+def test_rounding_noise_is_constant_and_a_huge_offset_costs_nothing():
+    values, labels = people()
+    values[:, 5] += 1e12
+    values[:, 6] = np.where(values[:, 6] > 0, 0.3, 0.1 + 0.2)
+    fitted = fit(split(values, labels, strangers=0), joint=True)
+    assert any("'x6' is left out: it is constant" in notice for notice in fitted.summary.notices)
+    values[:, 5] -= 1e12
+    assert_pooled(fitted, np.delete(values, 6, 1), labels)
+
+
 def test_the_first_class_lies_on_the_negative_side():
     values, labels = people(classes=4)
     reduced = in_people_order(fit(split(values, 8 + labels)).reduced, len(values))

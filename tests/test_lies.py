@@ -222,9 +222,19 @@ def test_a_wrong_joint_part(bench, monkeypatch, edit):
     job = bench(joint=True)
     play(job)
     assert job.history.phase is Phase.DISPUTED
-    assert job.history.complaint.accused == (SHOP, TELCO)
+    assert job.history.complaint.accused == (SHOP, TELCO, COORDINATOR)
     assert job.accused() == {BANK, SHOP, TELCO}  # only the initiator has seen the parts
     assert not (job.out(BANK) / "joint.parquet").exists()
+
+
+@pytest.mark.parametrize("factor", [1.01, 1e15])
+def test_a_wrong_w_in_a_joint_job_falls_on_the_coordinator_alone(bench, monkeypatch, factor):
+    lie = in_result(lambda found: {"scalings": (factor * np.frombuffer(found.scalings)).tobytes()})
+    corrupt(monkeypatch, COORDINATOR, *lie)
+    job = bench(joint=True)
+    play(job)
+    assert COORDINATOR in job.history.complaint.accused
+    assert job.accused() == {COORDINATOR}
 
 
 def test_a_false_complaint_falls_on_its_sender(bench, monkeypatch):

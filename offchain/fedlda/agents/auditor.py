@@ -18,7 +18,7 @@ def observe(setting: Setting, account: LocalAccount, history: History, out: Path
         member = Member(setting, account, history, folder)
         with member.taking_part():
             for phase in job.phases:
-                member.wait_until(Phase(phase + 1))
+                member.wait_until(job.after(phase))
                 for post in member.history.posts.values():
                     if post.phase is phase and post.cid:
                         _keep(member, phase, post.sender)

@@ -26,7 +26,7 @@ def align(member: Member, table: Table, agreed: Masks) -> tuple[Rows, str]:
     """The rows that all parties hold, and a notice of how many they are."""
     own = matching.sort_tags(table.tags(agreed.tag_key), table.usable)
     member.post(Phase.TAGS, lambda _: matching.send_tags(own))
-    member.reach(Phase(Phase.MATCH + 1))
+    member.reach(member.job.after(Phase.MATCH))
     with blaming(member.job.coordinator):
         shared = matching.align(own, member.inbox.common())
     notice = guards.describe_match(len(shared), len(own.rows))

@@ -36,7 +36,8 @@ class Secret(msgspec.Struct, frozen=True):
 
 
 class Entry(msgspec.Struct, frozen=True):
-    cid: bytes
+    basis: bytes  # a digest of the earlier posts that this one was made from
+    manifest: bytes
     words: tuple[bytes, ...]
 
 

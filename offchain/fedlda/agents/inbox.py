@@ -12,12 +12,14 @@ from fedlda.protocol.job import Phase
 from fedlda.protocol.labels import Shapes
 from fedlda.protocol.manifest import Layout
 from fedlda.protocol.result import Result, Solution
-from fedlda.store.blocks import BlockStore
+from fedlda.store.blocks import BlockStore, Patience
 from fedlda.store.reading import Meaning, PartReader, Payload
 
 
 class Inbox:
-    def __init__(self, store: BlockStore, me: Identity, history: History, patience: float) -> None:
+    def __init__(
+        self, store: BlockStore, me: Identity, history: History, patience: Patience
+    ) -> None:
         self.me, self.job, self.history = me, me.job, history
         self.rows = MAX_ROWS  # the most that a payload may hold; fewer once they are matched
         self._store, self._patience = store, patience

@@ -8,11 +8,13 @@ from eth_account.signers.local import LocalAccount
 from fedlda.agents.folder import Entry, Folder
 from fedlda.agents.inbox import Inbox
 from fedlda.agents.setting import Setting
-from fedlda.errors import InputError, JobFailed, MemberFault, Refusal
+from fedlda.errors import InputError, JobFailed, MemberFault, Reason, Refusal
 from fedlda.protocol import identity
 from fedlda.protocol.history import History
 from fedlda.protocol.job import Job, Phase
 from fedlda.protocol.parts import Draft
+from fedlda.store import writing
+from fedlda.store.blocks import Patience
 from fedlda.store.writing import PayloadWriter
 
 MAX_PATIENCE = 60
@@ -41,8 +43,9 @@ class Member:
     ) -> None:
         self.setting, self.folder, self.job, self._account = setting, folder, history.job, account
         self.me = folder.identity(fingerprint)
-        # A missing block must leave us time to complain before we are late ourselves.
-        self._patience = min(self.job.terms.timeout / 4, MAX_PATIENCE)
+        timeout = self.job.terms.timeout
+        # A missing or slow payload must leave us time to complain before we are late ourselves.
+        self._patience = Patience(min(timeout / 4, MAX_PATIENCE), timeout / 2)
         self.inbox = Inbox(setting.store, self.me, history, self._patience)
 
     @property
@@ -71,9 +74,15 @@ class Member:
         self.reach(phase)
         if (phase, self.me.seat) not in self.history.posts and self.history.running:
             entry = self.folder.journalled(phase) or self._seal(phase, compose)
-            self._see(
-                self.setting.ledger.post(self._account, self.job, phase, entry.cid, entry.words)
-            )
+            if entry.basis != self.history.digest_before(phase):
+                raise Refusal(
+                    Reason.OWN_DATA,
+                    f"The chain no longer holds the posts that our {phase.title} post was made "
+                    "from, and a mask must never meet two inputs.",
+                    "Create a new job, and use a larger --confirmations.",
+                )
+            cid = writing.release(self.setting.store, entry.manifest, self._patience)
+            self._see(self.setting.ledger.post(self._account, self.job, phase, cid, entry.words))
         if (phase, self.me.seat) not in self.history.posts:
             raise JobFailed(self.history.describe())
 
@@ -83,7 +92,7 @@ class Member:
         draft = compose(writer)
         for name, message in draft.messages.items():
             writer.add(name, message)
-        entry = Entry(writer.finish(self._patience), draft.words)
+        entry = Entry(self.history.digest_before(phase), writer.finish(), draft.words)
         self.folder.journal(phase, entry)
         return entry
 

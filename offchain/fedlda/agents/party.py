@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from eth_account.signers.local import LocalAccount
 
-from fedlda.agents import masking
+from fedlda.agents import encoding, masking
 from fedlda.agents.exchanges import agree_masks, align, confirm, gather_whole
 from fedlda.agents.folder import MODEL, open_folder
 from fedlda.agents.member import Member
@@ -91,10 +91,9 @@ def _prepare(member: Member, rows: Rows, tell: Callable[..., None]) -> Preparati
     guards.check_rows(terms, len(rows))
     if member.me.seat == INITIATOR:
         guards.check_classes(terms, rows.classes, rows.counts)
-    features, notices = rows.choose_features(guarded=not terms.accept_exposure)
+    standard, notices = encoding.encode(rows, terms)
     tell(*notices)
-    guards.check_width(terms, len(rows), len(features))
-    return prepare(member.me, features, rows.scatters(features), rows.counts)
+    return prepare(member.me, standard)
 
 
 def _exchange_shapes(member: Member, rows: Rows, prepared: Preparation) -> Shapes:

@@ -1,5 +1,6 @@
 """The checks that need no key."""
 
+import math
 from collections.abc import Collection, Iterator
 from functools import partial
 
@@ -9,10 +10,10 @@ from fedlda.errors import MemberFault, Reason, blaming
 from fedlda.protocol.history import History, when
 from fedlda.protocol.job import Phase
 from fedlda.protocol.manifest import BLOCK_BYTES
-from fedlda.store.blocks import BlockStore, fetch
+from fedlda.store.blocks import BlockStore, Patience, fetch
 from fedlda.store.reading import Payload
 
-PATIENCE = 10
+PATIENCE = Patience(block=10, payload=math.inf)
 # A full audit reads the very bytes that such a complaint is about.
 _DECIDABLE = {
     Reason.POSITION,
@@ -80,6 +81,8 @@ def check_complaints(history: History, shown: Collection[str], full: bool) -> Ch
         return failed(name, job, borne_out, f"{said} The evidence bears this out.")
     if full and not shown and complaint.reason in _DECIDABLE:
         return failed(name, job, [complaint.sender], f"{said} The evidence shows no such fault.")
+    if full and not shown and complaint.reason is Reason.JOINT_SUM:
+        accused = tuple(seat for seat in accused if seat != job.coordinator)  # its W is right
     return failed(name, job, [complaint.sender, *accused], f"{said} It is word against word.")
 
 

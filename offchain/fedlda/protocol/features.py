@@ -36,6 +36,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     mean: float
     categories: tuple[str, ...] = ()
     day_first: bool | None = None
+    residual: float = 0.0  # what the mean lacks, where one float cannot hold it
     scale: float = 1.0  # the standard deviation
     weights: tuple[float, ...] = ()  # per unit of the column, for each component
     weights_alone: tuple[float, ...] = ()  # the initiator's, in LDA on its own columns
@@ -58,6 +59,7 @@ class Encoder:
             self._sources, self._targets
         )
         self._means = np.array([feature.mean for feature in features])
+        self._residuals = np.array([feature.residual for feature in features])
         marks: dict[int, dict[str, int]] = {}
         for i, feature in enumerate(features):
             for category in feature.categories:
@@ -83,10 +85,12 @@ class Encoder:
             centred -= self._means
         if (blank := np.isnan(centred)).any():
             centred[blank] = 0
+        if self._residuals.any():
+            centred -= self._residuals
         return centred
 
 
-def _chunks(cells: Floats, rows: Indices) -> Iterator[tuple[slice, Floats]]:
+def chunks(cells: Floats, rows: Indices) -> Iterator[tuple[slice, Floats]]:
     for start in range(0, len(rows), _CHUNK_ROWS):
         chunk = slice(start, start + _CHUNK_ROWS)
         yield chunk, cells.take(rows[chunk], axis=0)
@@ -101,7 +105,7 @@ class Tally:
 
 def tally(columns: Sequence[Column], cells: Floats, rows: Indices) -> Tally:
     sums, present = np.zeros(len(columns)), np.full(len(columns), len(rows))
-    for _, chunk in _chunks(cells, rows):
+    for _, chunk in chunks(cells, rows):
         added = np.ones(len(chunk)) @ chunk
         if np.isnan(added).any():
             blank = np.isnan(chunk)
@@ -174,7 +178,7 @@ def scatter(
     """X'X and the class sums of the encoded rows."""
     width = encode(cells[:0]).shape[1]
     products, sums = np.zeros((width, width)), np.zeros((classes, width))
-    for chunk, taken in _chunks(cells, rows):
+    for chunk, taken in chunks(cells, rows):
         encoded = encode(taken)
         products += encoded.T @ encoded
         sums += np.eye(classes).take(labels[chunk], axis=0).T @ encoded
@@ -184,6 +188,6 @@ def scatter(
 def project(encode: Encoder, weights: Floats, cells: Floats, rows: Indices) -> Floats:
     """Each component lies in one place, as output files want it."""
     reduced = np.empty((weights.shape[1], len(rows)))
-    for chunk, taken in _chunks(cells, rows):
+    for chunk, taken in chunks(cells, rows):
         np.matmul(weights.T, encode(taken).T, out=reduced[:, chunk])
     return reduced.T

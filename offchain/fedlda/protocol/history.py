@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from fedlda.crypto.keys import commit
 from fedlda.errors import Reason
 from fedlda.protocol.job import Job, Phase
 
@@ -69,6 +70,10 @@ class History:
 
     def word(self, phase: Phase, seat: int) -> bytes:
         return self.posts[phase, seat].words[0]
+
+    def digest_before(self, phase: Phase) -> bytes:
+        earlier = (self.posts[key] for key in sorted(self.posts) if key[0] < phase)
+        return commit("posts", *(b"".join((post.cid, *post.words)) for post in earlier))
 
     def describe(self) -> str:
         job, stage = self.job, self.stage.title

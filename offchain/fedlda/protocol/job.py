@@ -128,6 +128,9 @@ class Job:
         skipped = (Phase.LABELS, Phase.SUBMIT, Phase.SOLVE) if self.terms.scores else ()
         return [phase for phase in Phase if phase < Phase.DONE and phase not in skipped]
 
+    def after(self, phase: Phase) -> Phase:
+        return next((later for later in self.phases if later > phase), Phase.DONE)
+
     def due(self, phase: Phase) -> range:
         return {
             Phase.JOIN: self.seats,

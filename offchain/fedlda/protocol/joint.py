@@ -25,6 +25,8 @@ LARGEST_PART = 2.0**63 / UNIT / MAX_PARTIES
 def send_part(me: Identity, masks: Masks, part: Floats, result_hash: bytes) -> Draft:
     """`part` is (rows, components), in tag order."""
     if not np.all(np.abs(part) < LARGEST_PART):
+        if not me.job.terms.scores:  # no true W takes a training row so far
+            raise MemberFault((me.job.coordinator,), Reason.RESULT)
         raise Refusal(
             Reason.OWN_DATA,
             f"A row lies more than {LARGEST_PART:.0e} standard deviations from the training rows.",
@@ -56,4 +58,4 @@ def check_whole(
     if np.any(offsets > slack) or (
         not result.shrinkage and np.any(spread > 3 * slack.max(initial=0))
     ):
-        raise MemberFault(tuple(job.participants), Reason.JOINT_SUM)
+        raise MemberFault((*job.participants, job.coordinator), Reason.JOINT_SUM)

@@ -125,4 +125,12 @@ def targets(links: Sequence[Link], blocks: int) -> tuple[list[bytes], bool]:
     kind, count = (cid.DAG_CBOR, _ceiling(blocks, PAGE_LINKS)) if paged else (cid.RAW, blocks)
     if len(links) != count or not all(cid.is_a(kind, link.target) for link in links):
         raise BadPayload(Reason.MALFORMED, "a part's links do not fit its size")
-    return [link.target for link in links], paged
+    names = [link.target for link in links]
+    refuse_repeats(names)
+    return names, paged
+
+
+def refuse_repeats(names: Sequence[bytes]) -> None:
+    """Sealed blocks all differ. Repeats would let a small payload cost its readers any time."""
+    if len(set(names)) < len(names):
+        raise BadPayload(Reason.MALFORMED, "a part links to one block twice")

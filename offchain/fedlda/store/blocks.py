@@ -9,14 +9,22 @@ from fedlda.errors import BadPayload, Reason
 from fedlda.files import write_bytes
 
 
+@dataclass(frozen=True)
+class Patience:
+    """Seconds to wait for another node."""
+
+    block: float  # for any progress
+    payload: float  # for the whole
+
+
 class BlockStore(Protocol):
     def put(self, name: bytes, block: bytes) -> None: ...
 
-    def get(self, name: bytes, cap: int, patience: float) -> bytes:
+    def get(self, name: bytes, cap: int, patience: Patience) -> bytes:
         """At most `cap` + 1 bytes, unchecked."""
 
-    def pin(self, root: bytes, patience: float) -> None:
-        """Fetch and keep all that `root` links to. Gives up after `patience` without progress."""
+    def pin(self, root: bytes, patience: Patience) -> None:
+        """Fetch and keep all that `root` links to."""
 
 
 def missing(name: bytes) -> BadPayload:
@@ -29,7 +37,7 @@ def put(store: BlockStore, kind: bytes, block: bytes) -> bytes:
     return name
 
 
-def fetch(store: BlockStore, name: bytes, cap: int, patience: float) -> bytes:
+def fetch(store: BlockStore, name: bytes, cap: int, patience: Patience) -> bytes:
     block = store.get(name, cap, patience)
     if len(block) > cap:
         raise BadPayload(Reason.MALFORMED, f"block {cid.text(name)} is oversized")
@@ -45,12 +53,12 @@ class FolderStore:
     def put(self, name: bytes, block: bytes) -> None:
         write_bytes(self.folder / cid.text(name), block, durable=False)
 
-    def get(self, name: bytes, cap: int, patience: float) -> bytes:
+    def get(self, name: bytes, cap: int, patience: Patience) -> bytes:
         path = self.folder / cid.text(name)
         if not path.is_file():
             raise missing(name)
         with path.open("rb") as file:
             return file.read(min(cap + 1, path.stat().st_size))
 
-    def pin(self, root: bytes, patience: float) -> None:
+    def pin(self, root: bytes, patience: Patience) -> None:
         """Nothing is ever collected from a folder."""

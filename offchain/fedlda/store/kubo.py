@@ -18,7 +18,7 @@ from ipfshttpclient import exceptions
 from fedlda.crypto import cid
 from fedlda.errors import InputError, ServiceError
 from fedlda.protocol.manifest import BLOCK_BYTES
-from fedlda.store.blocks import missing
+from fedlda.store.blocks import Patience, missing
 
 # The client passes urllib3 an argument that it no longer needs.
 warnings.filterwarnings("ignore", "The 'strict' parameter", module="urllib3")
@@ -79,10 +79,10 @@ class KuboStore:
         if stored["Key"] != cid.text(name):
             raise ServiceError(f"The IPFS node at {self.address} stored a block under another CID.")
 
-    def get(self, name: bytes, cap: int, patience: float) -> bytes:
+    def get(self, name: bytes, cap: int, patience: Patience) -> bytes:
         def read() -> bytes:
             pieces, size = [], 0
-            options = {"timeout": f"{patience}s"}
+            options = {"timeout": f"{patience.block}s"}
             request = self._client.block.get
             with closing(request(cid.text(name), opts=options, stream=True)) as stream:
                 for piece in stream:
@@ -93,9 +93,10 @@ class KuboStore:
 
         return self._ask(read, wanted=name)
 
-    def pin(self, root: bytes, patience: float) -> None:
+    def pin(self, root: bytes, patience: Patience) -> None:
         def follow() -> None:
-            fetched, since = 0, time.monotonic()
+            fetched, began = 0, time.monotonic()
+            since = began
             request = self._client.pin.add
             with closing(request(cid.text(root), opts={"progress": "true"}, stream=True)) as stream:
                 for report in stream:
@@ -103,7 +104,8 @@ class KuboStore:
                         return
                     if report.get("Progress", 0) > fetched:
                         fetched, since = report["Progress"], time.monotonic()
-                    elif time.monotonic() - since > patience:
+                    now = time.monotonic()
+                    if now - since > patience.block or now - began > patience.payload:
                         break
             raise missing(root)
 

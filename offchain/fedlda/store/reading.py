@@ -16,7 +16,7 @@ from fedlda.protocol.history import Post
 from fedlda.protocol.identity import Identity
 from fedlda.protocol.job import Job
 from fedlda.protocol.manifest import BLOCK_BYTES, INDEX_BYTES, PAGE_LINKS, Layout, Link, Manifest
-from fedlda.store.blocks import BlockStore, fetch
+from fedlda.store.blocks import BlockStore, Patience, fetch
 
 Meaning = TypeVar("Meaning")
 
@@ -26,7 +26,7 @@ class PartReader:
     """Self-contained, so that it can go to a worker."""
 
     store: BlockStore
-    patience: float
+    patience: Patience
     sender: int
     key: ContentKey
     layout: Layout
@@ -48,7 +48,7 @@ class Payload:
     """Anyone can list a payload's blocks. Any fault in it is its sender's."""
 
     def __init__(
-        self, store: BlockStore, job: Job, post: Post, patience: float, rows: int = MAX_ROWS
+        self, store: BlockStore, job: Job, post: Post, patience: Patience, rows: int = MAX_ROWS
     ) -> None:
         self._store, self._job, self._post, self._patience = store, job, post, patience
         self._pinned = False
@@ -71,6 +71,7 @@ class Payload:
         for page in names:
             on_page = min(PAGE_LINKS, count - len(blocks))
             blocks += manifest.targets(self._index(page, list[Link]), on_page)[0]
+        manifest.refuse_repeats(blocks)
         return blocks
 
     def pin(self) -> None:
@@ -95,8 +96,10 @@ class Payload:
     def read(self, me: Identity, name: str, decode: Callable[[memoryview], Meaning]) -> Meaning:
         layout = Layout(self.manifest.parts[name].size)
         reader = self.stream(me, name, layout)
-        data = np.empty(layout.size, np.uint8).data
+        # Grown as blocks prove to exist: the size is only the sender's word.
+        data, scratch = bytearray(), memoryview(bytearray(min(layout.stride, layout.size)))
         for segment in range(layout.segments):
-            reader.read_into(segment, data[segment * layout.stride :][: layout.stride])
+            reader.read_into(segment, piece := scratch[: layout.length(segment)])
+            data += piece
         with blaming(self._post.sender):
-            return decode(data)
+            return decode(memoryview(data))

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from fedlda.crypto import cid
 from fedlda.crypto.keys import KEY_BYTES
 from fedlda.crypto.sealing import ContentKey
+from fedlda.errors import BadPayload, ServiceError
 from fedlda.protocol import manifest, parts
 from fedlda.protocol.identity import Identity
 from fedlda.protocol.job import Phase
 from fedlda.protocol.manifest import Layout, Manifest, Part
 from fedlda.protocol.wire import Data
-from fedlda.store.blocks import BlockStore, put
+from fedlda.store.blocks import BlockStore, Patience, put
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class PartWriter:
 
 
 class PayloadWriter:
-    """Content keys are fresh each time, so the blocks of an abandoned attempt open for nobody."""
+    """Content keys are fresh each time, so an attempt that is never released opens for nobody."""
 
     def __init__(
         self, store: BlockStore, me: Identity, phase: Phase, keys: Sequence[bytes]
@@ -55,10 +56,18 @@ class PayloadWriter:
         stride, segments = writer.layout.stride, range(writer.layout.segments)
         self.end(name, writer, (writer.write(i, data[i * stride :][:stride]) for i in segments))
 
-    def finish(self, patience: float) -> bytes:
-        """The manifest's CID; empty where the post has no payload."""
-        if not self._parts:
-            return b""
-        root = put(self._store, cid.DAG_CBOR, manifest.encode(Manifest(1, self._parts)))
-        self._store.pin(root, patience)
-        return root
+    def finish(self) -> bytes:
+        """The manifest, which alone holds the wrapped keys; empty if the post has no payload."""
+        return manifest.encode(Manifest(1, self._parts)) if self._parts else b""
+
+
+def release(store: BlockStore, finished: bytes, patience: Patience) -> bytes:
+    """Store a manifest, and give its CID. From here on its readers can open the payload."""
+    if not finished:
+        return b""
+    root = put(store, cid.DAG_CBOR, finished)
+    try:
+        store.pin(root, patience)
+    except BadPayload:
+        raise ServiceError("Our IPFS node has lost blocks of our own payload.") from None
+    return root

@@ -1,6 +1,6 @@
 """Some of a table's rows: sums over them, their reduced values, and writing those out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -8,11 +8,12 @@ from typing import cast
 import numpy as np
 import polars as pl
 
+from fedlda.compute.executor import Output
 from fedlda.errors import InputError
 from fedlda.files import written_aside
 from fedlda.maths.arrays import Array, Codes, Floats, Indices, stack
 from fedlda.protocol import features
-from fedlda.protocol.features import Encoder, Feature
+from fedlda.protocol.features import Encoder
 from fedlda.protocol.model import Model
 from fedlda.tables.partition import ids_of
 from fedlda.tables.table import Table
@@ -49,27 +50,20 @@ class Rows:
         inverse[self.places] = np.arange(len(self), dtype=inverse.dtype)
         return cast(Array, values.take(inverse, axis=0))
 
-    def _split(self, values: Codes) -> list[Codes]:
+    def split(self, values: Codes) -> list[Codes]:
         return np.split(values, np.cumsum([len(rows) for rows in self._own])[:-1])
 
-    def choose_features(self, guarded: bool) -> tuple[list[Feature], list[str]]:
-        table = self.table
-        work = partial(features.tally, table.columns)
-        tallies = table.executor.map(work, table.cells, self._own, label="Counting values")
-        return features.choose_features(table.columns, tallies, len(self), guarded)
-
-    def scatters(self, chosen: Sequence[Feature]) -> Iterator[tuple[Floats, Floats]]:
-        table = self.table
-        work = partial(features.scatter, Encoder(table.columns, chosen), len(self.counts))
-        labels = self._split(self.labels)
-        return table.executor.map(work, table.cells, self._own, labels, label="Scaling columns")
+    def map(
+        self, work: Callable[..., Output], *more: Sequence[object], label: str
+    ) -> Iterator[Output]:
+        """`work` gets each piece's cells, and which of its rows are ours."""
+        return self.table.executor.map(work, self.table.cells, self._own, *more, label=label)
 
     def project(self, model: Model) -> tuple[Floats, Floats]:
         """The party's part, and the rows under LDA on the initiator's columns alone."""
-        table = self.table
-        work = partial(features.project, Encoder(table.columns, model.features), model.weights)
-        pieces = table.executor.map(work, table.cells, self._own, label="Reducing")
-        both = stack(pieces, np.empty((len(self), model.weights.shape[1]), order="F"))
+        work = partial(features.project, Encoder(self.table.columns, model.features), model.weights)
+        both = np.empty((len(self), model.weights.shape[1]), order="F")
+        stack(self.map(work, label="Reducing"), both)
         return both[:, : model.components], both[:, model.components :]
 
     def frame(self, values: pl.DataFrame) -> pl.DataFrame:

@@ -1,9 +1,11 @@
 """`check`: how one file would be used, as if every party held all its rows. Nothing is sent."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from fedlda.agents.encoding import encode
 from fedlda.compute.executor import Executor
 from fedlda.errors import Refusal
 from fedlda.protocol import guards
@@ -24,31 +26,35 @@ class Checked:
 def check(source: Source, options: Options, terms: Terms, executor: Executor) -> Checked:
     table = read_table(source, replace(options, exact_ids=terms.exact_ids), executor)
     rows = Rows(table, table.usable.nonzero()[0])
-    features, notices = rows.choose_features(guarded=not terms.accept_exposure)
-    widths = Counter(feature.column for feature in features)
+    features, notices, obstacles = None, list[str](), list[Refusal]()
 
-    lines = [f"{table.name}: {len(rows):,} rows, and {len(features):,} columns once encoded."]
+    @contextmanager
+    def noting_refusal() -> Iterator[None]:
+        try:
+            yield
+        except Refusal as refusal:
+            obstacles.append(refusal)
+
+    with noting_refusal():
+        guards.check_rows(terms, len(rows))
+    if options.label:
+        with noting_refusal():
+            guards.check_classes(terms, rows.classes, rows.counts)
+    with noting_refusal():
+        standard, notices = encode(rows, terms)
+        features = Counter(feature.column for feature in standard.features)
+
+    encoded = "" if features is None else f", and {features.total():,} columns once encoded"
+    lines = [f"{table.name}: {len(rows):,} rows{encoded}."]
     uses = [(name, "ID") for name in table.id_names]
     if options.label:
         counted = zip(rows.classes, rows.counts, strict=True)
         uses.append((options.label, "label: " + ", ".join(f"{c} ({n:,})" for c, n in counted)))
-    uses += [(column.name, _use(column, widths[column.name])) for column in table.columns]
+    uses += [(column.name, _use(column, features)) for column in table.columns]
     margin = min(max(len(name) for name, _ in uses), 32)
     lines += [f"  {name:<{margin}}  {use}" for name, use in uses]
     lines += [*table.notices, *notices]
 
-    tests: list[Callable[[], None]] = [
-        lambda: guards.check_rows(terms, len(rows)),
-        lambda: guards.check_width(terms, len(rows), len(features)),
-    ]
-    if options.label:
-        tests.append(lambda: guards.check_classes(terms, rows.classes, rows.counts))
-    obstacles = []
-    for test in tests:
-        try:
-            test()
-        except Refusal as refusal:
-            obstacles.append(refusal)
     if not obstacles:
         lines.append(
             "Nothing in this file would stop a job. The guards apply again to the shared rows."
@@ -56,11 +62,12 @@ def check(source: Source, options: Options, terms: Terms, executor: Executor) ->
     return Checked(lines, obstacles)
 
 
-def _use(column: Column, width: int) -> str:
-    if not width:
+def _use(column: Column, features: Counter[str] | None) -> str:
+    if features is not None and not features[column.name]:
         return "left out"
     if column.kind == "category":
-        return f"{len(column.categories):,} categories, as {width:,} columns"
+        encoded = f", as {features[column.name]:,} columns" if features else ""
+        return f"{len(column.categories):,} categories{encoded}"
     if column.kind == "date":
         order = {True: ", day first", False: ", month first", None: ""}[column.day_first]
         return f"date, as a number of days{order}"
