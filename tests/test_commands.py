@@ -5,6 +5,7 @@ import re
 import resource
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -323,3 +324,18 @@ def test_a_full_disk_leaves_no_half_written_file(done, tmp_path, limit):
     assert not [
         p for p in tmp_path.rglob("*") if p.suffix in (".part", ".csv", ".parquet", ".html")
     ]
+
+
+def test_ctrl_c_stops_a_run_that_would_wait(done, tmp_path):
+    program = (
+        "import fedlda.agents.auditor as a; a.observe = lambda *_: None; import fedlda.__main__"
+    )
+    command = [sys.executable, "-c", program, "run", *done[0], "--id", "id", "--label", "y"]
+    with subprocess.Popen([*command, "--out", tmp_path], stderr=subprocess.PIPE, text=True) as run:
+        assert "Join" in run.stderr.readline()
+        run.send_signal(signal.SIGINT)
+        try:
+            assert "Traceback" not in run.communicate(timeout=30)[1] and run.returncode == 1
+        finally:
+            run.kill()
+    assert not list(tmp_path.rglob("reduced*"))

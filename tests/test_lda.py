@@ -115,7 +115,7 @@ def test_top_components_and_threshold():
     values, labels = people(classes=5)
     frames, expected = split(values, labels), pooled(values, labels)
     middle = eigenvalues_of(expected, labels)[2:].mean()
-    for settings, kept in [({"n_components": 2}, 2), ({"min_eigenvalue": middle}, 3)]:
+    for settings, kept in [({"n_components": np.int64(2)}, 2), ({"min_eigenvalue": middle}, 3)]:
         fitted = fit(frames, **settings)
         assert_same_up_to_sign(in_people_order(fitted.reduced, 400), expected[:, :kept])
         assert fitted.explained_variance_ratio_.sum() < 1

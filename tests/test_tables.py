@@ -87,6 +87,9 @@ FORMS = {
     "no last newline": csv().rstrip(),
     "header case and spaces": csv().replace("id,y,", " ID , Y,"),
     "pandas index": CLEAN.to_csv(),
+    "spaces before quotes": csv(quoting=1).replace('","', '", "'),
+    "many trailing separators": csv().replace("True\n", "True,,,\n"),
+    "IDs as formulas": csv().replace("\n7,", '\n="007",'),
     "identical repeat": csv() + csv().splitlines()[2],
 }
 
@@ -148,6 +151,7 @@ def keys(*columns, exact=False):
     [
         ["7", "007", "7.0", " 7 ", "７"],
         ["0", "000"],
+        ["2024-01-31", "2024-01-31 00:00:00.000000", "2024-01-31T00:00:00"],
         ["O'Neil A-1", "O’Neil  A–1\u200b"],
         ["é1", "E\u03011"],
         ["straße", "STRASSE"],
@@ -193,21 +197,20 @@ def test_repeated_ids(saved):
     table = read(saved("id,x\n1,5\n2,6\n01,5.0\n"))
     assert table.usable.tolist() == [True, True, False]
     assert "count once" in table.notices[0]
-    with pytest.raises(InputError, match=r"2 IDs are repeated .* lines 2 and 5; 3 and 6"):
+    with pytest.raises(InputError, match=r"IDs are repeated .*2 IDs.* lines 2 and 5; 3 and 6"):
         read(saved("id,y,x\n1,a,5\n2,a,6\n\n1,a,7\n2,b,6\n"), LABELLED)
 
 
 def test_blank_ids_and_labels_are_left_out(saved):
     table = read(saved("id,y,x\n1,0,1\n,0,2\n3, ,3\n4,1,4\nNULL,1,5\n6,NA,6\n"), LABELLED)
     assert content(table)[1] == ["1", "4"]
-    assert table.notices == [
-        f"2 rows with a blank {what} are left out." for what in ("ID", "label")
-    ]
+    assert table.notices == [f"Left out: 2 rows with a blank {what}." for what in ("ID", "label")]
 
 
 def test_labels_are_kept_as_spelled(saved):
     assert read(saved("id,y\n1,10\n2,9.50\n3,-1\n"), LABELLED).classes == ["-1", "9.50", "10"]
     assert read(saved("id,y\n1,NA\n2, EU\n3,Eu\n"), LABELLED).classes == ["EU", "Eu", "NA"]
+    assert read(saved("id,y\n1,1\n2,1.0\n3,2.0\n"), LABELLED).labels.tolist() == [0, 0, 1]
     with pytest.raises(InputError, match="not a class label"):
         read(saved("id,y\n" + "".join(f"{i},{i}\n" for i in range(101))), LABELLED)
 
@@ -219,6 +222,7 @@ def test_labels_are_kept_as_spelled(saved):
         {"(1,200.5)": -1200.5, "−3": -3, "-$4": -4, "$-4": -4, "5-": -5, "+1e3": 1000, "１２": 12},
         {"1.234,5": 1234.5, "1.234": 1234, "0,5": 0.5, "1 234,5 €": 1234.5, "12,5 %": 0.125},
         {"1'234.5": 1234.5, "1,23,456": 123456, ".5": 0.5, "USD 7": 7},
+        {"1:30": 5400, "21:45:31.5": 78331.5, "2 days 00:00:01": 172801},
         {"1.234": 1.234, "12": 12},
         {"1": 1, "": None, "NA": None, "null": None, "?": None, "N/A": None, "nan": None},
     ],
@@ -234,6 +238,9 @@ def test_a_mark_that_could_be_either(column, saved):
         column(["1,234", "5"])
     assert column(["1,234", "5"], decimal="comma").cells[0][0, 0] == 1.234
     assert read(saved('id,x\n1,"1,234"\n')).cells[0][0, 0] == 1234
+    with pytest.raises(InputError, match="--decimal"):
+        read(saved("id;x\n1;3.640\n2;950\n"))
+    assert read(saved("id;x;z\n1;1.234;0.5\n2;NA;1\n")).cells[0][0, 0] == 1.234
     assert read(saved("id;x;z\n1;1.234;0,5\n")).cells[0][0, 0] == 1234
 
 
@@ -249,6 +256,8 @@ def test_a_bad_cell_among_numbers_is_named(column, bad, before):
 def test_amounts_never_become_categories(column):
     with pytest.raises(InputError, match="'unknown' on line 32"):
         column([*range(30), *["unknown"] * 70])
+    with pytest.raises(InputError, match="'-' on line 14"):
+        column([*range(12), *["-"] * 70])
     with pytest.raises(InputError, match="another currency"):
         column(["$1", "€2"])
 
@@ -317,6 +326,23 @@ def test_the_whole_column_settles_the_order_across_pieces(monkeypatch):
     frame = pl.DataFrame({"id": range(3), "x": ["01/02/1970", "01/02/1970", "13/01/1970"]})
     assert np.vstack(read(sources.Frame("t", frame)).cells)[:, 0].tolist() == [31, 31, 12]
     assert read(sources.Frame("t", frame[:2]), date_order="mdy").cells[0][0, 0] == 1
+
+
+def test_an_inch_mark_is_text(column):
+    assert column(['27" TV', "radio"] * 3 + ['27" TV']).columns[0].categories == ('27" TV', "radio")
+
+
+def test_new_rows_are_read_as_the_training_rows_were(saved):
+    trained = tuple(read(saved("id;x;on\n1;€3.640;true\n2;2,5;false\n3;1;true\n")).columns)
+    assert read(saved("id;x;on\n1;3.640;1\n"), trained=trained).cells[0].tolist() == [[3640, 1]]
+    assert read(saved("id,x,on\n1,3.64,0\n"), trained=trained).cells[0].tolist() == [[3.64, 0]]
+    for rows, cause in [
+        ("1,3.640,1\n", "--decimal"),
+        ("1,$5,1\n", "another currency"),
+        ("".join(f"{i},1,Y\n" for i in range(20)), "none of the categories"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            read(saved(f"id,x,on\n{rows}"), trained=trained)
 
 
 def test_names_are_left_out(column):

@@ -103,6 +103,11 @@ class MemberFault(FedldaError):
         self.args, self.accused, self.reason = (accused, reason, message), accused, reason
 
 
+def counted(number: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
 @contextmanager
 def blaming(sender: int) -> Iterator[None]:
     try:

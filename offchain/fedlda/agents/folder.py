@@ -80,7 +80,7 @@ class Folder:
         elif (Phase.JOIN, seat) in history.posts:
             raise InputError(
                 f"This key joined job {history.job.number} from another folder than {path}.",
-                "Resume with that --out. If it is lost, end the job with `fedlda withdraw`.",
+                "Name that --out." + " If it is lost, `fedlda withdraw`." * history.running,
             )
         elif {*path.iterdir()} - {path / _LOCK, *path.glob(_SCRATCH)}:
             raise InputError(f"{path} already holds other files.", "Name a new or empty --out.")

@@ -114,7 +114,7 @@ def transform(folder: Path, files: tuple[Path, ...], out: Path, **given: Any) ->
     from fedlda.tasks.transform import load_models, transform
 
     refuse_existing(out)
-    if out.is_dir() or out.suffix.lower() in (".xlsx", ".xls", ".ods"):
+    if out.is_dir() or out.suffix.lower() not in (".csv", ".tsv", ".parquet", ".txt", ""):
         raise InputError("--out names a .csv, .tsv or .parquet file.")
     console, per_file = Console(), options.file_options_of(given)
     with open_executor(None, console.track) as executor:

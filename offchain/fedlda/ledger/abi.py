@@ -116,13 +116,8 @@ def encode_terms(terms: Terms) -> tuple[int, ...]:
 
     shrinkage = terms.shrinkage
     return (
-        terms.timeout,
-        terms.components or 0,
-        terms.label_sets,
-        terms.clear_labels,
-        terms.joint,
-        terms.accept_exposure,
-        terms.exact_ids,
+        *map(int, (terms.timeout, terms.components or 0, terms.label_sets)),
+        *map(bool, (terms.clear_labels, terms.joint, terms.accept_exposure, terms.exact_ids)),
         _IF_SINGULAR if shrinkage is None else _AUTO if shrinkage == "auto" else _FIXED,
         fixed(None if shrinkage == "auto" else shrinkage),
         terms.scores or 0,

@@ -12,6 +12,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from fedlda.errors import counted
 from fedlda.maths.arrays import Codes, Floats, Indices
 
 FEW_ROWS = 5  # the weight of a column that marks fewer people tells their labels
@@ -20,12 +21,19 @@ _CHUNK_ROWS = 2048
 Kind = Literal["number", "date", "category"]
 
 
+class Notation(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How a column was written in training. New rows may be too few to show it."""
+
+    reading: Literal["comma", "dmy", "mdy"] | None = None
+    currency: str | None = None
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
     kind: Kind
     categories: tuple[str, ...] = ()
-    day_first: bool | None = None
+    notation: Notation = Notation()
 
 
 class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -35,7 +43,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: Kind
     mean: float
     categories: tuple[str, ...] = ()
-    day_first: bool | None = None
+    notation: Notation = Notation()
     residual: float = 0.0  # what the mean lacks, where one float cannot hold it
     scale: float = 1.0  # the standard deviation
     weights: tuple[float, ...] = ()  # per unit of the column, for each component
@@ -117,13 +125,13 @@ def tally(columns: Sequence[Column], cells: Floats, rows: Indices) -> Tally:
     varied = np.sum(head[1:] > head[:-1], axis=0) >= FEW_ROWS
     counts: list[Counter[float] | None] = []
     for place, column in enumerate(columns):
-        counted = None
+        few = None
         if column.kind == "category" or not varied[place]:
             values = cells[:, place].take(rows)
             distinct, times = np.unique(values[~np.isnan(values)], return_counts=True)
             if column.kind == "category" or len(distinct) <= FEW_ROWS:
-                counted = Counter(dict(zip(distinct.tolist(), times.tolist(), strict=True)))
-        counts.append(counted)
+                few = Counter(dict(zip(distinct.tolist(), times.tolist(), strict=True)))
+        counts.append(few)
     return Tally(sums, present, counts)
 
 
@@ -135,8 +143,8 @@ def choose_features(
     features: list[Feature] = []
     notices: list[str] = []
     for place, column in enumerate(columns):
-        counted = [piece.counts[place] for piece in pieces]
-        counts = None if None in counted else sum(filter(None, counted), Counter[float]())
+        each = [piece.counts[place] for piece in pieces]
+        counts = None if None in each else sum(filter(None, each), Counter[float]())
         present = int(sum(piece.present[place] for piece in pieces))
         if counts is not None and len(counts) < 2:
             said = "is left out: it is " + ("constant" if counts else "blank")
@@ -150,8 +158,12 @@ def choose_features(
             said = f"is left out: fewer than {FEW_ROWS} rows differ, which would single them out"
         else:
             mean = float(sum(piece.sums[place] for piece in pieces)) / present
-            features.append(Feature(column.name, column.kind, mean, day_first=column.day_first))
-            said = f"has {rows - present:,} blanks, filled with its mean" if present < rows else ""
+            features.append(Feature(column.name, column.kind, mean, notation=column.notation))
+            said = (
+                f"has {counted(rows - present, 'blank')}, filled with its mean"
+                if present < rows
+                else ""
+            )
         if said:
             notices.append(f"Column {column.name!r} {said}.")
     return features, notices
@@ -160,7 +172,7 @@ def choose_features(
 def _pool(counts: Counter[float], least: int) -> tuple[list[list[float]], str]:
     groups = [[code] for code in sorted(counts) if counts[code] >= least]
     rare = [code for code in sorted(counts) if counts[code] < least]
-    said = f"has {len(rare):,} categories with fewer than {least} rows, "
+    said = f"has {counted(len(rare), 'category')} with fewer than {least} rows, "
     if not rare:
         return groups, ""
     if groups and sum(counts[code] for code in rare) < least:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from numbers import Integral, Real
 
 from fedlda.crypto.keys import commit
 from fedlda.errors import InputError
@@ -49,11 +50,11 @@ class Terms:
     def __post_init__(self) -> None:
         if self.components is not None and self.min_eigenvalue is not None:
             raise InputError("Give --components or --min-eigenvalue, not both.")
-        _require("--components", self.components, 1, MAX_CLASSES - 1, int)
+        _require("--components", self.components, 1, MAX_CLASSES - 1, Integral)
         _require("--min-eigenvalue", self.min_eigenvalue, 0, 1e20)
-        _require("--label-sets", self.label_sets, 2, MAX_LABEL_SETS, int)
-        _require("--timeout", self.timeout, 1, MAX_TIMEOUT, int)
-        _require("--score", self.scores, 1, 2**63, int)
+        _require("--label-sets", self.label_sets, 2, MAX_LABEL_SETS, Integral)
+        _require("--timeout", self.timeout, 1, MAX_TIMEOUT, Integral)
+        _require("--score", self.scores, 1, 2**63, Integral)
         if self.shrinkage != "auto":
             _require("--shrinkage", self.shrinkage, 0, 1)
 
@@ -79,8 +80,8 @@ class Terms:
 def _require(option: str, value: object, low: float, high: float, kind: type = object) -> None:
     if value is None:
         return
-    if not (isinstance(value, int | float) and isinstance(value, kind) and low <= value <= high):
-        noun = "a whole number" if kind is int else "a number"
+    if not (isinstance(value, Real) and isinstance(value, kind) and low <= float(value) <= high):
+        noun = "a whole number" if kind is Integral else "a number"
         raise InputError(f"{option} must be {noun} from {low} to {high}, not {value!r}.")
 
 

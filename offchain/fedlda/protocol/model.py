@@ -57,7 +57,7 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True):
         for feature in self.features:
             grouped.setdefault(feature.column, []).append(feature)
         return [
-            Column(name, its[0].kind, tuple(c for f in its for c in f.categories), its[0].day_first)
+            Column(name, its[0].kind, tuple(c for f in its for c in f.categories), its[0].notation)
             for name, its in grouped.items()
         ]
 

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -21,6 +22,7 @@ _SEPARATORS = ",;\t|"
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 _HEAD_BYTES = 1 << 20
 _SAMPLE_ROWS = 200
+_POINT = re.compile(r"^[+-]?(\d+\.(\d\d?|\d{4,})|0\.\d+)$", re.MULTILINE)  # cannot be thousands
 _FLOAT = re.compile(r"([+-]?[0-9]+\.?[0-9]*([eE][+-]?[0-9]+)?)?")
 
 
@@ -32,42 +34,52 @@ def read_delimited(path: Path, options: Options) -> Sheet:
     header = restore(pl.Series(header, dtype=pl.String)).to_list()
     selection = select(header, options)
 
-    # Columns that begin as plain numbers are parsed as such, which is several times quicker.
     sample = list(islice(_rows(data[:_HEAD_BYTES], separator, skipped), _SAMPLE_ROWS))
-    plain = set(selection.features) - selection.categorical
+    seen = "\n".join(cell for row in sample for cell in row)
+    # Semicolons go with decimal commas, and then a point may mark thousands.
+    open_marks = "," * (separator != ",") + "." * (separator == ";" and not _POINT.search(seen))
+    commas = options.decimal == "comma" or bool(re.search(r"\d,\d", seen))
+    commas = commas or any(column.notation.reading == "comma" for column in options.trained or ())
+    # Columns that begin as plain numbers are parsed as such, which is several times quicker.
+    plain = (
+        set() if commas or "." in open_marks else set(selection.features) - selection.categorical
+    )
     plain -= {i for row in sample for i, cell in enumerate(row) if not _FLOAT.fullmatch(cell)}
-    if options.decimal == "comma" or any(re.search(r"\d,\d", c) for row in sample for c in row):
-        plain = set()
 
-    def parse(numeric: set[int]) -> pl.DataFrame:
+    def parse(data: bytes, numeric: set[int]) -> pl.DataFrame | None:
         # One column more than the header, for rows that end in a separator.
         schema = {str(i): pl.Float64 if i in numeric else pl.String for i in range(len(header) + 1)}
-        return pl.read_csv(
-            data,
-            has_header=False,
-            separator=separator,
-            skip_lines=skipped,
-            schema=schema,
-            missing_columns="insert",
-            truncate_ragged_lines=False,
-            raise_if_empty=False,
-        )
-
-    cells = None
-    for numeric in (plain, set[int]()):
         with suppress(pl.exceptions.PolarsError):
-            cells = parse(numeric)
-            break
+            return pl.read_csv(
+                data,
+                has_header=False,
+                separator=separator,
+                skip_lines=skipped,
+                schema=schema,
+                missing_columns="insert",
+                truncate_ragged_lines=False,
+                raise_if_empty=False,
+            )
+        return None
+
+    def parse_quickly(data: bytes) -> pl.DataFrame | None:
+        cells = parse(data, plain)
+        return parse(data, set()) if cells is None and plain else cells
+
     named = max(i for i, title in enumerate(header, 1) if title.strip())
-    if cells is None or _may_be_ragged(cells, named, data, separator):
-        _refuse_ragged(_rows(data, separator, skipped), named, len(header), skipped)
+    checked = _checked_rows(data, separator, skipped, named, len(header))
+    loose = b'"' in data and f'{separator} "'.encode() in data
+    cells = None if loose else parse_quickly(data)
+    if cells is None:  # the slow parser takes loose quoting, and can say which line is wrong
+        tidy = io.StringIO()
+        csv.writer(tidy, delimiter=separator, lineterminator="\n").writerows(checked)
+        cells = parse_quickly(b"\n" * skipped + tidy.getvalue().encode())
+    elif _may_be_ragged(cells, named, data, separator):
+        deque(checked, maxlen=0)
     if cells is None:
-        raise InputError(
-            "Its quotation marks do not pair up, or its rows end in many separators.",
-            "A cell with a quotation mark must be quoted, and the mark doubled.",
-        )
+        raise InputError("It cannot be read as a table.")
     body = cells[:, : len(header)].lazy()
-    return Sheet(header, body, skipped + 1, "line", commas_group=separator == ",", notices=notices)
+    return Sheet(header, body, skipped + 1, "line", open_marks=open_marks, notices=notices)
 
 
 def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
@@ -123,11 +135,23 @@ def _may_be_ragged(cells: pl.DataFrame, named: int, data: bytes, separator: str)
     return not even
 
 
-def _refuse_ragged(rows: Iterator[list[str]], named: int, titles: int, skipped: int) -> None:
-    with suppress(csv.Error):
-        for line, row in enumerate(rows, skipped + 1):
+def _checked_rows(
+    data: bytes, separator: str, skipped: int, named: int, titles: int
+) -> Iterator[list[str]]:
+    line = skipped
+    try:
+        # The added blank line comes out as a row only if every quotation was closed.
+        for line, row in enumerate(_rows(data + b"\n\n", separator, skipped), skipped + 1):
             if (1 < len(row) < named and any(row)) or any(cell.strip() for cell in row[titles:]):
                 raise InputError(
                     f"Line {line} has {len(row)} cells, and the header has {titles}.",
                     "Is a cell missing, or does one hold the separator without quotation marks?",
                 )
+            yield row[:titles]
+        if not row:
+            return
+    except csv.Error:
+        line += 1
+    raise InputError(
+        f"Line {line} opens a quotation that is not closed, or has a stray line break."
+    )

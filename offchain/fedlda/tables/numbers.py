@@ -5,6 +5,7 @@ import polars as pl
 _BLANKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "\\n"]
 _CURRENCY = r"(?i)(?:US|HK|[ACR])?\$|[\p{Sc}元]|\b(?:USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|HKD)\b"
 _SAME_CURRENCY = {"元": "¥", "CNY": "¥", "RMB": "¥", "JPY": "¥", "USD": "$", "US$": "$", "EUR": "€"}
+_CLOCK = r"^(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"
 _MAYBE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
@@ -31,6 +32,13 @@ def read_numbers(trimmed: pl.Series) -> pl.DataFrame:
     return pl.DataFrame(column.scatter(places, slow[column.name]) for column in quick.drop("text"))
 
 
+def _seconds(text: pl.Expr) -> pl.Expr:
+    """A time of day or a duration, as typed files' are read."""
+    clock = text.str.extract_groups(_CLOCK).struct
+    days, hours, minutes, seconds = (clock[i].cast(pl.Float64, strict=False) for i in range(4))
+    return 60 * (60 * (24 * days.fill_null(0) + hours) + minutes) + seconds.fill_null(0)
+
+
 def _decorated(cells: pl.DataFrame) -> pl.DataFrame:
     text, bare, body = pl.col("text"), pl.col("bare"), pl.col("body")
     normal = text.str.normalize("NFKC").str.replace_many({"−": "-", "–": "-", "’": "'"})
@@ -52,5 +60,10 @@ def _decorated(cells: pl.DataFrame) -> pl.DataFrame:
             currency=normal.str.extract(_CURRENCY, 0).str.to_uppercase().replace(_SAME_CURRENCY),
         )
         .with_columns(body=unsigned.str.strip_suffix("%").str.strip_chars())
-        .select(text, point=reading(".", ","), comma=reading(",", "."), currency="currency")
+        .select(
+            text,
+            point=pl.coalesce(reading(".", ","), _seconds(text)),
+            comma=pl.coalesce(reading(",", "."), _seconds(text)),
+            currency="currency",
+        )
     )

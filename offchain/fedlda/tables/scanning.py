@@ -30,7 +30,7 @@ class Overview:
     findings: list[Findings]
     left_out: Counter[str]
     notices: tuple[str, ...]
-    commas_group: bool
+    open_marks: str
     key_hashes: Ring
     label_names: list[str]
     labels: Codes
@@ -104,7 +104,7 @@ def scan(options: Options, piece: Piece) -> Scanned:
             findings,
             left_out,
             sheet.notices,
-            sheet.commas_group,
+            sheet.open_marks,
             keys.hash().to_numpy(),
             *_number_labels(labels, options),
         )

@@ -17,7 +17,8 @@ class Sheet:
     first_line: int
     unit: str = "row"  # what the user's editor calls one
     typed: bool = False  # the file declares its types, and holds no spreadsheet's escapes
-    commas_group: bool = True  # with no other evidence, 1,234 is a thousand and more
+    # In this kind of file, 1,234 or 1.234 with no other evidence could be either number.
+    open_marks: str = ""
     notices: tuple[str, ...] = ()
 
 

@@ -18,6 +18,7 @@ from fedlda.tables.sheet import Sheet
 _PIECE_CELLS = 1 << 22
 _PIECE_ROWS = (1 << 14, 1 << 17)
 _PARQUET = (".parquet", ".pq", ".parq")
+_ARCHIVES = (".gz", ".zip", ".bz2", ".xz", ".zst", ".7z", ".rar")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -83,6 +84,8 @@ class _File:
             from fedlda.tables.excel import read_excel
 
             return read_excel(self.unchanged(), options)
+        if self.path.suffix.lower() in _ARCHIVES:
+            raise InputError("It is compressed.", "Unpack it first.")
         return read_delimited(self.unchanged(), options)
 
 

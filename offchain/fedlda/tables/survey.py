@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ import polars as pl
 from fedlda.errors import InputError
 from fedlda.limits import MAX_MAGNITUDE
 from fedlda.maths.arrays import Floats
-from fedlda.protocol.features import Column, Kind
+from fedlda.protocol.features import Column, Kind, Notation
 from fedlda.tables.dates import from_compact, read_dates
 from fedlda.tables.numbers import is_blank, read_numbers
 from fedlda.tables.options import Options
@@ -82,9 +83,9 @@ def survey_text(cells: pl.Series, lines: Lines) -> tuple[Findings, dict[str, Flo
     numbers = read.select(pl.coalesce("point", "comma"))[:, 0]
     found = survey_numbers(numbers, cells, lines)
     _note_readings(found, read["point"], read["comma"], cells, lines)
-    if "point or comma" in found.firsts:
-        open_ended = (read["point"] != read["comma"]) & trimmed.str.contains(",", literal=True)
-        found.note("open comma", open_ended, cells, lines)
+    for mark in ",." if "point or comma" in found.firsts else "":
+        either = (read["point"] != read["comma"]) & trimmed.str.contains(mark, literal=True)
+        found.note(f"open {mark}", either, cells, lines)
     currencies = read["currency"].set(numbers.is_null(), None)
     for currency in currencies.drop_nulls().unique():
         found.note(_CURRENCY + currency, currencies == currency, cells, lines)
@@ -111,12 +112,6 @@ def _note_readings(
     found.note(f"{one.name} or {other.name}", one != other, cells, lines)
 
 
-@dataclass(frozen=True)
-class Verdict:
-    kind: Kind
-    reading: str | None = None  # which of a text cell's readings holds
-
-
 def decimal_marks(findings: Iterable[Findings]) -> set[str]:
     """The marks that a file's numeric columns prove to be in use."""
     numeric = [found for found in findings if found.counts["number"] == found.counts.total()]
@@ -129,49 +124,65 @@ def judge(
     options: Options,
     trained: Column | None,
     marks: set[str],
-    commas_group: bool,
-) -> Verdict:
-    counts, firsts = found.counts, found.firsts
-    kind: Kind = "category"
-    if trained:
-        kind = trained.kind
-    elif counts["date"] and 2 * counts["date"] > counts.total():
-        kind = "date"
-    elif 2 * counts["number"] > counts.total() or not counts.total():
-        compact = counts["number"] and not firsts.keys() & {"undated", "not number"}
-        kind = "date" if compact else "number"
-
+    open_marks: str,
+) -> Column:
+    """The column as this file writes it. Its categories, if it has any, come later."""
+    kind, before = (trained.kind, trained.notation) if trained else (_kind_of(found), Notation())
     if kind == "number":
         refuse_unreadable(name, found)
-        currencies = [cell for trait, cell in firsts.items() if trait.startswith(_CURRENCY)]
-        if len(currencies) > 1:
-            raise _error(name, currencies[1], f"is in another currency than {currencies[0]}")
         mark = _settle(name, found, ("point", "comma"), options.decimal, "--decimal")
         mark = mark or (next(iter(marks)) if len(marks) == 1 else None)
-        if not mark and not commas_group and (cell := firsts.get("open comma")):
-            raise _error(
-                name, cell, "may hold decimals or thousands", "Pass --decimal point or comma."
-            )
-        return Verdict(kind, mark or "point")
+        if not mark and trained and open_marks:
+            mark = before.reading or "point"
+        for symbol in "" if mark else ",." if before.reading else open_marks:
+            if cell := found.firsts.get(f"open {symbol}"):
+                hint = "Pass --decimal point or --decimal comma."
+                raise _error(name, cell, "may hold decimals or thousands", hint)
+        currency = _currency(name, found, before.currency)
+        return Column(name, kind, notation=Notation("comma" if mark == "comma" else None, currency))
     if kind == "date":
-        if cell := firsts.get("not date") or firsts.get("undated"):
-            raise _error(name, cell, "is not a date, as the others are")
-        if cell := firsts.get("no century"):
-            raise _error(name, cell, "could be in either century", "Save years with four digits.")
-        order = _settle(name, found, ("dmy", "mdy"), options.date_order, "--date-order")
-        if not order and trained and trained.day_first is not None:
-            order = "dmy" if trained.day_first else "mdy"
-        if not order and (cell := firsts.get("dmy or mdy")):
-            cause = "is ambiguous: no date in the column shows whether the day or month comes first"
-            raise _error(name, cell, cause, "Pass --date-order dmy or mdy.")
-        return Verdict(kind, order)
-    return Verdict(kind)
+        return Column(name, kind, notation=Notation(_date_order(name, found, options, before)))
+    return Column(name, kind)
+
+
+def _kind_of(found: Findings) -> Kind:
+    counts = found.counts
+    if 2 * counts["date"] > counts.total():
+        return "date"
+    if counts.total() and 2 * counts["number"] <= counts.total():
+        return "category"
+    compact = counts["number"] and not found.firsts.keys() & {"undated", "not number"}
+    return "date" if compact else "number"
+
+
+def _currency(name: str, found: Findings, currency: str | None) -> str | None:
+    for trait, cell in found.firsts.items():
+        if trait.startswith(_CURRENCY):
+            currency = currency or trait.removeprefix(_CURRENCY)
+            if trait != _CURRENCY + currency:
+                raise _error(name, cell, f"is in another currency than {currency}")
+    return currency
+
+
+def _date_order(name: str, found: Findings, options: Options, before: Notation) -> Any:
+    firsts = found.firsts
+    if cell := firsts.get("not date") or firsts.get("undated"):
+        raise _error(name, cell, "is not a date")
+    if cell := firsts.get("no century"):
+        raise _error(name, cell, "could be in either century", "Save years with four digits.")
+    order = (
+        _settle(name, found, ("dmy", "mdy"), options.date_order, "--date-order") or before.reading
+    )
+    if not order and (cell := firsts.get("dmy or mdy")):
+        cause = "is ambiguous: no date in the column shows whether the day or month comes first"
+        raise _error(name, cell, cause, "Pass --date-order dmy or mdy.")
+    return order
 
 
 def refuse_unreadable(name: str, found: Findings) -> None:
     if cell := found.firsts.get("not number"):
         hint = "Mend the cell or blank it. If the column holds codes, name it in --categorical."
-        raise _error(name, cell, "is not a number, as the others are", hint)
+        raise _error(name, cell, "is not a number", hint)
     if cell := found.firsts.get("infinite"):
         raise _error(name, cell, f"is infinite, or past {MAX_MAGNITUDE:g}")
 

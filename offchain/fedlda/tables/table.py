@@ -11,7 +11,7 @@ import polars as pl
 from blake3 import blake3
 
 from fedlda.compute.executor import Executor, Held
-from fedlda.errors import InputError
+from fedlda.errors import InputError, counted
 from fedlda.limits import MAX_CLASSES, MAX_ROWS
 from fedlda.maths.arrays import Codes, Flags, Indices, Ring, stack
 from fedlda.protocol.features import Column
@@ -81,7 +81,8 @@ def read_table(source: Source, options: Options, executor: Executor) -> Table:
     del raw
     left_out = sum((overview.left_out for overview in overviews), Counter[str]())
     notices += [
-        f"{count:,} rows with a blank {what} are left out." for what, count in left_out.items()
+        f"Left out: {counted(count, 'row')} with a blank {what}."
+        for what, count in left_out.items()
     ]
     table = Table(
         name_of(source),
@@ -91,7 +92,7 @@ def read_table(source: Source, options: Options, executor: Executor) -> Table:
         partitions,
         cells,
         sizes,
-        [column for column, _ in plan.values()],
+        list(plan.values()),
         first.id_names,
         classes,
         labels,
@@ -107,7 +108,10 @@ def read_table(source: Source, options: Options, executor: Executor) -> Table:
 def _merge_labels(
     overviews: Sequence[Overview], options: Options
 ) -> tuple[list[str], Codes, list[str]]:
-    classes = sorted({name for overview in overviews for name in overview.label_names})
+    names = {name for overview in overviews for name in overview.label_names}
+    # Exports that were joined end to end may hold one class as both 1 and 1.0.
+    same = {f"{name}.0": name for name in names if name.lstrip("-").isdecimal()}
+    classes = sorted(names - same.keys())
     if len(classes) > MAX_CLASSES + (options.trained is not None):
         raise too_many_classes(options)
     spelled = pl.Series(classes, dtype=pl.String)
@@ -115,7 +119,9 @@ def _merge_labels(
     if not values.has_nulls():
         classes = [classes[i] for i in np.argsort(values.to_numpy(), kind="stable")]
     labels = [
-        np.array([classes.index(name) for name in overview.label_names], np.uint8)[overview.labels]
+        np.array([classes.index(same.get(name, name)) for name in overview.label_names], np.uint8)[
+            overview.labels
+        ]
         for overview in overviews
     ]
     alike = spelled.filter(canonical(spelled).is_duplicated()).to_list()
@@ -145,12 +151,14 @@ def _drop_repeats(table: Table, hashes: Ring) -> None:
         shown = "; ".join(" and ".join(places) for places in groups["places"].head(5))
         loosely = " IDs such as 007 and 7, or A and a, count as one unless --exact-ids."
         raise InputError(
-            f"{len(groups):,} IDs are repeated on rows that differ: {differing['unit'][0]}s {shown}"
-            + ("; and more." if len(groups) > 5 else "."),
+            f"IDs are repeated on rows that differ ({counted(len(groups), 'ID')}): "
+            f"{differing['unit'][0]}s {shown}" + ("; and more." if len(groups) > 5 else "."),
             "Keep one row for each ID, or repeat --id for a composite key."
             + loosely * (not table.options.exact_ids),
         )
     repeats = suspects.filter(~pl.col("key").is_first_distinct())["row"].to_numpy()
     table.usable[repeats] = False
     if len(repeats):
-        table.notices.append(f"{len(repeats):,} rows repeat an identical row, and count once.")
+        table.notices.append(
+            f"Identical rows count once: {counted(len(repeats), 'repeat')} left out."
+        )

@@ -20,6 +20,7 @@ _TYPOGRAPHY = {
     "\u200b": "",
     "\ufeff": "",
 }
+_TIMESTAMP = r"^(\d{4}-\d\d-\d\d)[ t](\d\d:\d\d:\d\d)(\.0*)?$"
 _FORMULA = r"'*\s*[=+\-@\t\r]"
 _PLAIN_NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
@@ -57,6 +58,8 @@ def canonical(texts: pl.Series) -> pl.Series:
         texts = texts.str.normalize("NFKC").str.to_lowercase().str.replace_many(_beyond_lowercase())
         texts = texts.str.normalize("NFKC").str.replace_many(_TYPOGRAPHY)
     texts = texts.str.strip_chars().str.to_lowercase().str.replace_all("  +", " ")
+    if texts.str.contains(":", literal=True).any():  # files spell a timestamp's zeros differently
+        texts = texts.str.replace(_TIMESTAMP, "${1} ${2}").str.strip_suffix(" 00:00:00")
     padded = texts.str.contains(_PADDED_INTEGER)
     if not padded.any():
         return texts
@@ -99,6 +102,8 @@ def defuse(texts: pl.Series) -> pl.Series:
 
 
 def restore(texts: pl.Series) -> pl.Series:
-    if not texts.str.starts_with("'").any():
-        return texts
-    return texts.str.replace(f"^'({_FORMULA})", "${1}")
+    if texts.str.starts_with("=").any():  # how some exports keep an ID's leading zeros
+        texts = texts.str.replace(r'^="([^"]*)"$', "${1}")
+    if texts.str.starts_with("'").any():
+        texts = texts.str.replace(f"^'({_FORMULA})", "${1}")
+    return texts

@@ -69,6 +69,8 @@ def _use(column: Column, features: Counter[str] | None) -> str:
         encoded = f", as {features[column.name]:,} columns" if features else ""
         return f"{len(column.categories):,} categories{encoded}"
     if column.kind == "date":
-        order = {True: ", day first", False: ", month first", None: ""}[column.day_first]
+        order = {"dmy": ", day first", "mdy": ", month first"}.get(
+            column.notation.reading or "", ""
+        )
         return f"date, as a number of days{order}"
-    return "number"
+    return "number" + ", with decimal commas" * bool(column.notation.reading)

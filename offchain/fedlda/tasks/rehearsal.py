@@ -1,7 +1,7 @@
 """Every role of one job in one process, through the same agents as separate organisations."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -103,9 +103,12 @@ def _play(chain: Chain, agents: Sequence[Callable[[], Any]], names: Sequence[str
     pool = ThreadPoolExecutor(len(agents), "agent")
     running: list[Future[Any]] = [pool.submit(agent) for agent in agents]
     try:
-        for ended in as_completed(running):
+        pending = set(running)
+        while pending:
+            # Polars sets Ctrl-C to restart a wait that has no time limit.
+            ended, pending = wait(pending, 0.1, FIRST_EXCEPTION)
             # These end the job on the chain. After anything else the others would wait in vain.
-            if not isinstance(ended.exception(), JobFailed | Refusal | Stopped | None):
+            if not all(isinstance(one.exception(), JobFailed | Refusal | None) for one in ended):
                 chain.stop()
     except BaseException:
         chain.stop()

@@ -81,7 +81,7 @@ def _in_model_order(names: list[str], sources: Sequence[Source]) -> list[Source]
     """A file that has a party's name is that party's. The rest keep their order."""
     if len(sources) != len(names):
         raise InputError(
-            f"It takes {len(names)} files, one for each of {', '.join(names)}; not {len(sources)}.",
+            f"It takes one file for each of {', '.join(names)}, and got {len(sources)}.",
             "For one party's part alone, name its folder under members/.",
         )
     stems = [name_of(source) for source in sources]
