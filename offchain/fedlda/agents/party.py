@@ -154,6 +154,7 @@ def _reduce(member: Member, rows: Rows, prepared: Preparation, shapes: Shapes) -
         classifier=known,
     )
     trained = Trained(shapes, result, fitted, rows, *rows.project(fitted))
+    table.cells.clear()  # the bulk of our memory, and nothing needs it again
     write_json(member.folder.path / MODEL, fitted)
     write_rows(member.folder.path, "reduced", rows, components(trained.part))
     return trained

@@ -1,5 +1,7 @@
 """Keyed 128-bit hashes of a whole column of IDs, and sets of them. Tags have shape (rows, 2)."""
 
+from bisect import bisect_left
+
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.lib.stride_tricks import sliding_window_view
@@ -70,17 +72,16 @@ def is_sorted_set(tags: Ring) -> bool:
 def locate(held: Ring, wanted: Ring) -> tuple[Indices, Flags]:
     """Where each wanted tag lies in the sorted set `held`, and whether it is there at all."""
     places, found = np.zeros(len(wanted), np.int32), np.zeros(len(wanted), bool)
-    heads = np.ascontiguousarray(held[:, 0])
     for start in range(0, len(wanted) if len(held) else 0, _CHUNK):
         cut = slice(start, start + _CHUNK)
-        places[cut], found[cut] = _locate_few(held, heads, wanted[cut])
+        places[cut], found[cut] = _locate_few(held, wanted[cut])
     return places, found
 
 
-def _locate_few(held: Ring, heads: Ring, wanted: Ring) -> tuple[Indices, Flags]:
+def _locate_few(held: Ring, wanted: Ring) -> tuple[Indices, Flags]:
     # Wanted tags come sorted, so they lie in a stretch that is small enough for the cache.
-    firsts = wanted[:, 0]
-    low, high = np.searchsorted(heads, [firsts.min(), firsts.max()])
+    heads, firsts = held[:, 0], wanted[:, 0]
+    low, high = bisect_left(heads, firsts.min()), bisect_left(heads, firsts.max())
     places = (low + np.searchsorted(heads[low:high], firsts)).clip(max=len(held) - 1)
     there = held.take(places, axis=0)
     same_head = there[:, 0] == wanted[:, 0]
