@@ -101,8 +101,8 @@ def _fund(chain: Chain, payer: LocalAccount | None, addresses: list[str]) -> Non
 def _play(chain: Chain, agents: Sequence[Callable[[], Any]], names: Sequence[str]) -> list[Any]:
     """Every agent's answer; or the error nearest to the cause."""
     pool = ThreadPoolExecutor(len(agents), "agent")
-    running: list[Future[Any]] = [pool.submit(agent) for agent in agents]
     try:
+        running: list[Future[Any]] = [pool.submit(agent) for agent in agents]
         pending = set(running)
         while pending:
             # Polars sets Ctrl-C to restart a wait that has no time limit.
