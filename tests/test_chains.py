@@ -116,7 +116,7 @@ def test_a_consortium_chain_on_a_bad_day(bench, stack):
 
     node = stack.enter_context(nodes.chain("anvil", *FREE, "--block-time", "0.2"))
     url = stack.enter_context(gateway(node, interfere))
-    job = bench(chain=connect(url, TOKEN, confirmations=1))
+    job = bench(chain=connect(url, TOKEN, confirmations=1), timeout=600)
     ended = job.play()
     assert job.history.phase is Phase.DONE, ended
     assert troubles == {"outage", "dropped"}
