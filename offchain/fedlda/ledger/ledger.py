@@ -9,9 +9,10 @@ from typing import Any
 from eth_account.signers.local import LocalAccount
 
 from fedlda.errors import InputError, Reason, ServiceError
-from fedlda.ledger import abi, chain
+from fedlda.ledger import abi
 from fedlda.ledger.abi import Revert
-from fedlda.ledger.chain import Chain, Head
+from fedlda.ledger.chain import STUCK, Chain
+from fedlda.ledger.node import PATIENCE, Head
 from fedlda.protocol.history import History
 from fedlda.protocol.job import Job, Phase, Terms
 
@@ -93,7 +94,7 @@ class Ledger:
                 if reading := self._read(number):
                     self._readings[number] = reading
                     return reading.history
-            if time.monotonic() - began > chain.PATIENCE:
+            if time.monotonic() - began > PATIENCE:
                 raise ServiceError(f"Job {number} does not have its confirmations yet.")
             self.chain.pause(began)
 
@@ -175,9 +176,7 @@ class Ledger:
     def _needs_a_block(self, history: History) -> bool:
         """On a chain that mines on demand, a deadline passes only when somebody says so."""
         now, shown = self.now(), self._tip.time if self._tip else 0
-        return now > history.deadline + 2 and (
-            shown <= history.deadline or now - shown > chain.STUCK
-        )
+        return now > history.deadline + 2 and (shown <= history.deadline or now - shown > STUCK)
 
     def _try(self, account: LocalAccount, data: bytes, gas: int, rehearse: bool = True) -> None:
         try:

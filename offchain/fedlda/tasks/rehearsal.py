@@ -19,9 +19,10 @@ from fedlda.compute.executor import Executor
 from fedlda.errors import JobFailed, Refusal
 from fedlda.files import write_json
 from fedlda.ledger.accounts import new_account, parse_address
-from fedlda.ledger.chain import Chain, Stopped, shareable
+from fedlda.ledger.chain import Chain
 from fedlda.ledger.embedded import EmbeddedProvider
 from fedlda.ledger.ledger import DEPLOY_GAS, MEMBER_BUDGET, Ledger
+from fedlda.ledger.node import Stopped, shareable
 from fedlda.protocol.history import History
 from fedlda.protocol.job import Terms
 from fedlda.protocol.model import Model
