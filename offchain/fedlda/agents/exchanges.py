@@ -42,6 +42,10 @@ def confirm(member: Member, agreed: Masks, rows: Rows, part: Floats, result_hash
     member.post(Phase.REDUCE, compose)
 
 
+def close(member: Member, result_hash: bytes) -> None:
+    member.post(Phase.CLOSE, lambda _: Draft(words=(result_hash,)))
+
+
 def gather_whole(member: Member, rows: Rows, part: Floats) -> Floats:
     """Initiator: its own part plus the participants'."""
     member.reach(Phase.CLOSE)

@@ -9,7 +9,7 @@ import numpy as np
 from eth_account.signers.local import LocalAccount
 
 from fedlda.agents import encoding, masking
-from fedlda.agents.exchanges import agree_masks, align, confirm, gather_whole
+from fedlda.agents.exchanges import agree_masks, align, close, confirm, gather_whole
 from fedlda.agents.folder import MODEL, open_folder
 from fedlda.agents.member import Member
 from fedlda.agents.outputs import Trained, write_findings, write_rows
@@ -78,7 +78,7 @@ def train(
                     confirm(member, agreed, rows, trained.part, member.inbox.result_hash)
                 else:
                     trained = _join_parts(member, trained) if job.terms.joint else trained
-                    member.post(Phase.CLOSE, lambda _: Draft(words=(member.inbox.result_hash,)))
+                    close(member, member.inbox.result_hash)
         except JobFailed:
             if trained:  # a result that we have checked stays ours, disputed or not
                 report(trained)

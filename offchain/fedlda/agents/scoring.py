@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 from eth_account.signers.local import LocalAccount
 
-from fedlda.agents.exchanges import agree_masks, align, confirm, gather_whole
+from fedlda.agents.exchanges import agree_masks, align, close, confirm, gather_whole
 from fedlda.agents.folder import SUMMARY, open_folder
 from fedlda.agents.member import Member
 from fedlda.agents.outputs import write_rows
@@ -16,9 +16,7 @@ from fedlda.errors import InputError
 from fedlda.files import write_json
 from fedlda.protocol import guards
 from fedlda.protocol.history import History
-from fedlda.protocol.job import Phase
 from fedlda.protocol.model import Model
-from fedlda.protocol.parts import Draft
 from fedlda.report import scores
 from fedlda.report.summary import ScoringSummary
 from fedlda.tables.table import Table
@@ -57,7 +55,7 @@ def score(
                 whole = gather_whole(member, rows, part)
                 write_rows(out, "reduced", rows, scores.predictions(known, whole))
                 quality = scores.measure(known, rows, whole, alone, "labelled rows")
-                member.post(Phase.CLOSE, lambda _: Draft(words=(result_hash,)))
+                close(member, result_hash)
             else:
                 confirm(member, agreed, rows, part, result_hash)
         summary = ScoringSummary(

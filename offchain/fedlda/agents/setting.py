@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fedlda.compute.executor import Executor, Output
+from fedlda.compute.executor import Executor, Output, untracked
 from fedlda.protocol.history import History
 from fedlda.store.blocks import BlockStore
 
@@ -22,7 +22,7 @@ class Observer:
         pass
 
     def track(self, results: Iterable[Output], total: int, label: str) -> Iterator[Output]:
-        return iter(results)
+        return untracked(results, total, label)
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,7 @@ class KuboStore:
         return self._ask(look)
 
     def _ask(self, request: Callable[[], Answer], wanted: bytes | None = None) -> Answer:
-        """Our node's own failure must never turn into a complaint about another member."""
+        """A node that does not answer is our own trouble, not the sender's."""
         give_up = time.monotonic() + OUTAGE_SECONDS
         while True:
             try:

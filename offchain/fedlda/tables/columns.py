@@ -48,13 +48,14 @@ def decide_columns(
     notices = [f"Column {place + 1} has no name, and is left out." for place in selection.unnamed]
     for at, i in enumerate(texts):
         pieces = [piece[at] for piece in spellings]
+        spelled = _distinct(pieces)
         with naming(origin):
             if known := trained[i]:
-                plan[i], said = known, _compare(known, pieces)
+                plan[i], said = known, _compare(known, spelled, pieces)
             else:
-                categories, said = _categories(names[i], pieces, i in forced)
+                categories, said = _categories(names[i], spelled, pieces, i in forced)
                 plan[i] = Column(names[i], "category", categories)
-        if i not in forced and _are_amounts(_distinct(pieces)):
+        if i not in forced and _are_amounts(spelled):
             refuse_unreadable(names[i], findings[i])
         if not plan[i].categories:
             del plan[i]
@@ -74,9 +75,8 @@ def _are_amounts(spelled: pl.Series) -> bool:
 
 
 def _categories(
-    name: str, pieces: Sequence[Spellings], forced: bool
+    name: str, spelled: pl.Series, pieces: Sequence[Spellings], forced: bool
 ) -> tuple[tuple[str, ...], str]:
-    spelled = _distinct(pieces)
     categories = spelled.filter(canonical(spelled).is_first_distinct()).sort()
     many = len(spelled) > MAX_CATEGORIES
     different = sum(piece.different for piece in pieces) if many else (categories != "").sum()
@@ -93,8 +93,7 @@ def _categories(
     )
 
 
-def _compare(known: Column, pieces: Sequence[Spellings]) -> str:
-    spelled = _distinct(pieces)
+def _compare(known: Column, spelled: pl.Series, pieces: Sequence[Spellings]) -> str:
     unseen = codes_of(known, spelled).null_count()
     if unseen == len(spelled) and sum(piece.filled for piece in pieces) >= _MANY_ROWS:
         raise InputError(

@@ -1,7 +1,7 @@
 """Some of a table's rows: sums over them, their reduced values, and writing those out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import cast
 
@@ -46,9 +46,13 @@ class Rows:
         return cast(Array, values.take(self.places, axis=0))
 
     def from_shared(self, values: Array) -> Array:
+        return cast(Array, values.take(self._shared_places, axis=0))
+
+    @cached_property
+    def _shared_places(self) -> Indices:
         inverse = np.empty_like(self.places)
         inverse[self.places] = np.arange(len(self), dtype=inverse.dtype)
-        return cast(Array, values.take(inverse, axis=0))
+        return inverse
 
     def split(self, values: Codes) -> list[Codes]:
         return np.split(values, np.cumsum([len(rows) for rows in self._own])[:-1])

@@ -160,12 +160,14 @@ def _rows_to_keep(
     return keep, left_out
 
 
-def too_many_classes(options: Options) -> InputError:
-    return InputError(
-        f"Column {options.label!r} has over {MAX_CLASSES} different values, so it is not a class "
-        "label.",
-        "Check --label, or group its values into classes.",
-    )
+def check_class_count(count: int, options: Options) -> None:
+    blank = options.trained is not None  # new rows need no label
+    if count > MAX_CLASSES + blank:
+        raise InputError(
+            f"Column {options.label!r} has over {MAX_CLASSES} different values, so it is not a "
+            "class label.",
+            "Check --label, or group its values into classes.",
+        )
 
 
 def _number_labels(labels: pl.Series | None, options: Options) -> tuple[list[str], Codes]:
@@ -173,6 +175,5 @@ def _number_labels(labels: pl.Series | None, options: Options) -> tuple[list[str
         return [], np.empty(0, np.uint8)
     labels = labels.fill_null("")
     names = labels.unique().sort()
-    if len(names) > MAX_CLASSES + (options.trained is not None):
-        raise too_many_classes(options)
+    check_class_count(len(names), options)
     return names.to_list(), labels.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.uint8)

@@ -12,13 +12,13 @@ from blake3 import blake3
 
 from fedlda.compute.executor import Executor, Held
 from fedlda.errors import InputError, counted
-from fedlda.limits import MAX_CLASSES, MAX_ROWS
+from fedlda.limits import MAX_ROWS
 from fedlda.maths.arrays import Codes, Flags, Indices, Ring, stack
 from fedlda.protocol.features import Column
 from fedlda.tables import partition
 from fedlda.tables.columns import decide_columns
 from fedlda.tables.options import Options
-from fedlda.tables.scanning import Overview, scan, too_many_classes
+from fedlda.tables.scanning import Overview, check_class_count, scan
 from fedlda.tables.settling import settle
 from fedlda.tables.sources import Source, is_typed, name_of, naming, pieces_of
 from fedlda.tables.text import canonical
@@ -112,8 +112,7 @@ def _merge_labels(
     # Exports that were joined end to end may hold one class as both 1 and 1.0.
     same = {f"{name}.0": name for name in names if name.lstrip("-").isdecimal()}
     classes = sorted(names - same.keys())
-    if len(classes) > MAX_CLASSES + (options.trained is not None):
-        raise too_many_classes(options)
+    check_class_count(len(classes), options)
     spelled = pl.Series(classes, dtype=pl.String)
     values = spelled.cast(pl.Float64, strict=False)
     if not values.has_nulls():
