@@ -5,6 +5,7 @@ import sys
 import zipfile
 
 from fedlda.cli import fedlda as commands
+from fedlda.cli.output import with_flags
 from nodes import ROOT
 
 
@@ -41,3 +42,10 @@ def test_the_manual_names_every_option_and_its_links_lead_somewhere():
                 titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
                 slugs = [re.sub(r"[^\w-]", "", t.lower().replace(" ", "-")) for t in titles]
                 assert anchor in slugs, (page, anchor)
+
+
+def test_only_the_command_line_knows_a_flag():
+    sources = set((ROOT / "offchain").rglob("*.py")) - set((ROOT / "offchain").glob("*/cli/*"))
+    assert [p.name for p in sources if re.search(r"[\s\"]--(?!help)[a-z]", p.read_text())] == []
+    said = with_flags("Lower `n_components`, pass `date_order` dmy, or `fedlda withdraw` `x`.")
+    assert said == "Lower --components, pass --date-order dmy, or `fedlda withdraw` `x`."

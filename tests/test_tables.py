@@ -122,12 +122,12 @@ def test_sheet_and_encoding_options(saved, tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         CLEAN[:2].to_excel(book, sheet_name="Old", index=False)
         CLEAN.to_excel(book, sheet_name="New", index=False)
-    with pytest.raises(InputError, match="--sheet"):
+    with pytest.raises(InputError, match="`sheet`"):
         read(tmp_path / "t.xlsx")
     assert read(tmp_path / "t.xlsx", sheet="new").sizes == [6]
     path = saved("id,y\n1,да\n2,нет\n".encode("koi8-r"))
     assert read(path, LABELLED, encoding="koi8-r").classes == ["да", "нет"]
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="`encoding`"):
         read(path, encoding="utf-8")
 
 
@@ -234,11 +234,11 @@ def test_numbers_as_typed(column, cells):
 
 
 def test_a_mark_that_could_be_either(column, saved):
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="`decimal`"):
         column(["1,234", "5"])
     assert column(["1,234", "5"], decimal="comma").cells[0][0, 0] == 1.234
     assert read(saved('id,x\n1,"1,234"\n')).cells[0][0, 0] == 1234
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="`decimal`"):
         read(saved("id;x\n1;3.640\n2;950\n"))
     assert read(saved("id;x;z\n1;1.234;0.5\n2;NA;1\n")).cells[0][0, 0] == 1.234
     assert read(saved("id;x;z\n1;1.234;0,5\n")).cells[0][0, 0] == 1234
@@ -337,7 +337,7 @@ def test_new_rows_are_read_as_the_training_rows_were(saved):
     assert read(saved("id;x;on\n1;3.640;1\n"), trained=trained).cells[0].tolist() == [[3640, 1]]
     assert read(saved("id,x,on\n1,3.64,0\n"), trained=trained).cells[0].tolist() == [[3.64, 0]]
     for rows, cause in [
-        ("1,3.640,1\n", "--decimal"),
+        ("1,3.640,1\n", "`decimal`"),
         ("1,$5,1\n", "another currency"),
         ("".join(f"{i},1,Y\n" for i in range(20)), "none of the categories"),
     ]:
@@ -353,7 +353,7 @@ def test_names_are_left_out(column):
 def test_choosing_columns(saved):
     path = saved('id,a,b,c,"d,e"\n1,1,2,3,4\n')
     assert [c.name for c in read(path, columns=("A,b", "d,e"), drop=("b",)).columns] == ["a", "d,e"]
-    with pytest.raises(InputError, match=r"no column 'z' \(--drop\)"):
+    with pytest.raises(InputError, match=r"no column 'z' \(`drop`\)"):
         read(path, drop=("z",))
 
 

@@ -1,4 +1,7 @@
-"""Every expected failure: whose it is, and what to try."""
+"""Every expected failure: whose it is, and what to try.
+
+A message names a setting by its Python keyword, in backticks. The command line shows it as a flag.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

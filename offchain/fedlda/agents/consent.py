@@ -22,18 +22,18 @@ class Consent:
                 f"Job {job.number} names {job.describe(*strangers, joiner=' and ')}, whom you have "
                 "not trusted. Together with any data party, either role could read all your rows.",
                 "Make sure, outside the chain, that the address is a neutral party's. Then pass "
-                "--trust with it.",
+                "`trust` with it.",
             )
         exposures = {
-            "--joint": (
+            "`joint`": (
                 terms.joint and not leads and not self.joint,
                 "the initiator gets the sum of the participants' parts for each row",
             ),
-            "--clear-labels": (
+            "`clear_labels`": (
                 terms.clear_labels and leads and not self.clear_labels,
                 "participants can usually work out every row's class",
             ),
-            "--accept-exposure": (
+            "`accept_exposure`": (
                 terms.accept_exposure and not self.accept_exposure,
                 "the guards that keep the result from singling people out are lifted",
             ),

@@ -74,16 +74,16 @@ class Folder:
         self._journal = Journal(1, {})
         if (path / SECRET).exists():
             if _stored_secret(path, history).address != self._address:
-                raise InputError(f"{path} belongs to another member.", "Name your own --out.")
+                raise InputError(f"{path} belongs to another member.", "Name your own `out`.")
             if (path / _JOURNAL).exists():
                 self._journal = read_json(path / _JOURNAL, Journal)
         elif (Phase.JOIN, seat) in history.posts:
             raise InputError(
                 f"This key joined job {history.job.number} from another folder than {path}.",
-                "Name that --out." + " If it is lost, `fedlda withdraw`." * history.running,
+                "Name that `out`." + " If it is lost, `fedlda withdraw`." * history.running,
             )
         elif {*path.iterdir()} - {path / _LOCK, *path.glob(_SCRATCH)}:
-            raise InputError(f"{path} already holds other files.", "Name a new or empty --out.")
+            raise InputError(f"{path} already holds other files.", "Name a new or empty `out`.")
         for left_by_a_crash in path.glob(_SCRATCH):
             left_by_a_crash.unlink()
 
@@ -112,7 +112,7 @@ class Folder:
 @contextmanager
 def open_folder(path: Path, history: History, seat: int) -> Iterator[Folder]:
     if path.exists() and not path.is_dir():
-        raise InputError(f"{path} is a file.", "--out names a folder.")
+        raise InputError(f"{path} is a file.", "`out` names a folder.")
     path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path / _LOCK)
     try:

@@ -22,12 +22,12 @@ MAX_PATIENCE = 60
 
 def seat_of(job: Job, address: str, role: str) -> int:
     if address not in job.members:
-        raise InputError(f"{address} is not a member of job {job.number}.", "Check --key.")
+        raise InputError(f"{address} is not a member of job {job.number}.", "Check `key`.")
     seat = job.members.index(address)
     if job.role(seat) != role:
         raise InputError(
             f"In job {job.number}, {address} is the {job.role(seat)}, not the {role}.",
-            f"Run `fedlda {job.role(seat)}`, or check --key.",
+            f"Run `fedlda {job.role(seat)}`, or check `key`.",
         )
     return seat
 
@@ -79,7 +79,7 @@ class Member:
                     Reason.OWN_DATA,
                     f"The chain no longer holds the posts that our {phase.title} post was made "
                     "from, and a mask must never meet two inputs.",
-                    "Create a new job, and use a larger --confirmations.",
+                    "Create a new job, and use a larger `confirmations`.",
                 )
             cid = writing.release(self.setting.store, entry.manifest, self._patience)
             self._see(self.setting.ledger.post(self._account, self.job, phase, cid, entry.words))

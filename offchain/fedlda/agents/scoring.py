@@ -37,7 +37,7 @@ def score(
         raise InputError(
             f"The model is not this member's from job {trained}: it carries another result hash "
             f"or seat (job {model.job}, seat {model.seat}).",
-            "Pass that job's --out folder as --model.",
+            "Pass that job's `out` folder as `model`.",
         )
     with open_folder(out, history, seat) as folder:
         table = read()

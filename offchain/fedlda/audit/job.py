@@ -89,7 +89,7 @@ def _timeline(history: History) -> list[Step]:
 def _gaps(history: History, full: bool) -> list[str]:
     terms = history.job.terms
     gaps = {
-        "What the payloads hold, and whether the result is right: that takes --auditor.": not full,
+        "What the payloads hold, and whether the result is right: that takes `auditor`.": not full,
         "That each party's rows, and the initiator's labels, are true.": True,
         "Each party's own scatter block, and the initiator's own class sums and counts: they are "
         "self-reported, and only checked to be possible.": full and not terms.scores,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from fedlda.agents.setting import Observer
-from fedlda.cli.output import printable, say
+from fedlda.cli.output import printable, say, with_flags
 from fedlda.compute.executor import Output
 from fedlda.protocol.history import History
 from fedlda.protocol.job import Phase
@@ -39,7 +39,7 @@ class Console(Observer):
         with self._lock:
             if self._bars:
                 self._bars.console.print(
-                    printable(text), markup=False, emoji=False, highlight=False
+                    printable(with_flags(text)), markup=False, emoji=False, highlight=False
                 )
             else:
                 say(text, err=True)

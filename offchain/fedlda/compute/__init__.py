@@ -15,7 +15,7 @@ def open_executor(
         return threads(track)
     if not all(find_spec(name) for name in ("dask", "distributed", "pandas", "pyarrow")):
         raise InputError(
-            "--scheduler needs Dask, which is not installed.",
+            "`scheduler` needs Dask, which is not installed.",
             "Install the dask extra here and on the workers: pip install '.[dask]' in a clone.",
         )
     from fedlda.compute.cluster import cluster

@@ -60,7 +60,7 @@ class Chain(Node):
                 break
             if not receipt and not self._is_known(name):
                 name = send()["transactionHash"]
-            self._keep_waiting(began, "makes too few blocks for --confirmations")
+            self._keep_waiting(began, "makes too few blocks for `confirmations`")
         return receipt
 
     def _count(self, account: LocalAccount, state: Any) -> int:
@@ -145,13 +145,13 @@ class Chain(Node):
         except (IndexError, Web3Exception, requests.RequestException):
             raise InputError(
                 f"The chain at {self.name} has no unlocked account to pay for gas.",
-                "Pass --key with a funded account.",
+                "Pass `key` with a funded account.",
             ) from None
 
 
 def connect(url: str, authorization: str | None = None, confirmations: int = 0) -> Chain:
     if not re.match(r"https?://[^/?#]", url):
-        raise InputError("--rpc must be an http or https URL.")
+        raise InputError("`rpc` must be an http or https URL.")
     headers = {"Content-Type": "application/json"}
     if authorization:
         headers["Authorization"] = authorization

@@ -59,7 +59,7 @@ class Ledger:
         if not self.is_genuine():
             raise InputError(
                 f"{self.address} on the chain at {self.chain.name} is not the fedlda contract.",
-                "Check --contract and --rpc.",
+                "Check `contract` and `rpc`.",
             )
         return self
 
@@ -139,7 +139,7 @@ class Ledger:
         if old and not _said(old.history) <= _said(history):
             raise ServiceError(
                 "The chain was reorganised, and undid posts that we had acted on.",
-                "Run again to resume, with a larger --confirmations.",
+                "Run again to resume, with a larger `confirmations`.",
             )
         return _Reading(replace(history, now=head.time), head)
 
@@ -147,7 +147,7 @@ class Ledger:
         try:
             answer = self.chain.call(self.address, abi.encode_call("jobOf", number))
         except Revert as error:
-            raise InputError(error.message, "Check the job's number and --contract.") from None
+            raise InputError(error.message, "Check the job's number and `contract`.") from None
         return abi.decode_record(answer)
 
     def result_hash(self, number: int) -> bytes:

@@ -85,7 +85,7 @@ class Node:
             if time.monotonic() - began >= (PATIENCE if patience is None else patience):
                 raise ServiceError(
                     f"Cannot use the chain at {self.name} ({cause}).",
-                    "Check the node and --rpc, then run again.",
+                    "Check the node and `rpc`, then run again.",
                 )
             self.pause(began - 2)
 

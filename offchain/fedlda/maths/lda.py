@@ -98,7 +98,7 @@ def discriminants(moments: Moments, shrinkage: Shrinkage) -> Discriminants:
         raise Refusal(
             Reason.DEGENERATE,
             "The columns separate the classes perfectly, so Sw has no inverse.",
-            "Leave out --shrinkage, or raise it. Is a column a copy of the label?",
+            "Leave out `shrinkage`, or raise it. Is a column a copy of the label?",
         )
 
     shrunk = np.diag((1 - amount) * variances + floor) - (1 - amount) * root.T @ root

@@ -8,19 +8,19 @@ from fedlda.protocol.job import INITIATOR, Terms
 from fedlda.protocol.labels import Shapes
 
 LEAST_ROWS = 20
-_NARROW = "Leave columns out with --drop or --columns."
+_NARROW = "Leave columns out with `drop` or `columns`."
 
 
 def _guard(terms: Terms, exposed: bool, cause: str) -> None:
     if exposed and not terms.accept_exposure:
-        hint = "To go on regardless, every data party must pass --accept-exposure."
+        hint = "To go on regardless, every data party must pass `accept_exposure`."
         raise Refusal(Reason.GUARD, cause, hint)
 
 
 def describe_match(shared: int, own: int) -> str:
     matched = f"{shared:,} of its {own:,} rows are held by every party."
     causes = (
-        "Does --id name the same thing at each party, spelled the same way (prefixes, hashing, "
+        "Does `id` name the same thing at each party, spelled the same way (prefixes, hashing, "
         "the order of a composite key)? Do the files cover the same people and period?"
     )
     if not shared:
@@ -39,7 +39,7 @@ def check_labels(terms: Terms, names: list[str]) -> None:
         raise Refusal(
             Reason.OWN_DATA,
             f"The rows in use have only one class, {names[0]!r}; LDA needs two or more.",
-            "Is --label the right column?",
+            "Is `label` the right column?",
         )
     _check_components(terms, len(names) - 1, f"{len(names)} classes")
 
@@ -51,7 +51,7 @@ def check_classes(terms: Terms, names: list[str], counts: Indices) -> None:
             Reason.OWN_DATA,
             f"{terms.label_sets} label sets times {len(names)} classes is past the limit of "
             f"{MAX_LABEL_WIDTH}.",
-            "Lower --label-sets.",
+            "Lower `label_sets`.",
         )
     _guard(
         terms,
@@ -124,5 +124,5 @@ def _check_components(terms: Terms, most: int, source: str) -> None:
             Reason.COMPONENTS,
             f"Too many components: {terms.components} were asked for, and {source} give at most "
             f"{most}.",
-            "Lower --components, or leave it out.",
+            "Lower `n_components`, or leave it out.",
         )

@@ -49,14 +49,14 @@ class Terms:
 
     def __post_init__(self) -> None:
         if self.components is not None and self.min_eigenvalue is not None:
-            raise InputError("Give --components or --min-eigenvalue, not both.")
-        _require("--components", self.components, 1, MAX_CLASSES - 1, Integral)
-        _require("--min-eigenvalue", self.min_eigenvalue, 0, 1e20)
-        _require("--label-sets", self.label_sets, 2, MAX_LABEL_SETS, Integral)
-        _require("--timeout", self.timeout, 1, MAX_TIMEOUT, Integral)
-        _require("--score", self.scores, 1, 2**63, Integral)
+            raise InputError("Give `n_components` or `min_eigenvalue`, not both.")
+        _require("`n_components`", self.components, 1, MAX_CLASSES - 1, Integral)
+        _require("`min_eigenvalue`", self.min_eigenvalue, 0, 1e20)
+        _require("`label_sets`", self.label_sets, 2, MAX_LABEL_SETS, Integral)
+        _require("`timeout`", self.timeout, 1, MAX_TIMEOUT, Integral)
+        _require("`score`", self.scores, 1, 2**63, Integral)
         if self.shrinkage != "auto":
-            _require("--shrinkage", self.shrinkage, 0, 1)
+            _require("`shrinkage`", self.shrinkage, 0, 1)
 
     def describe(self) -> str:
         if self.scores:

@@ -84,7 +84,7 @@ def solve(job: Job, shapes: Shapes, scatter: Scatter) -> Solution:
         raise Refusal(
             Reason.COMPONENTS,
             f"No eigenvalue is above {terms.min_eigenvalue:g}; the best is {eigenvalues[0]:.4g}.",
-            "Lower --min-eigenvalue.",
+            "Lower `min_eigenvalue`.",
         )
     worth = contributions(moments, shapes.widths)
     exact = []

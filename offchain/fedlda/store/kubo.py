@@ -36,7 +36,7 @@ def split_address(address: str) -> tuple[str, tuple[str, str] | None]:
         url = urlsplit(address)
         port = url.port or {"http": 80, "https": 443}[url.scheme]
     except (ValueError, KeyError):
-        raise InputError("--ipfs must be a multiaddress or an http URL.") from None
+        raise InputError("`ipfs` must be a multiaddress or an http URL.") from None
     try:
         family = f"ip{ip_address(url.hostname or '').version}"
     except ValueError:
@@ -67,7 +67,7 @@ class KuboStore:
         try:
             self._client.version(timeout=10)
         except exceptions.AddressError:
-            raise InputError(f"--ipfs {self.address} is not the address of an HTTP API.") from None
+            raise InputError(f"`ipfs` {self.address} is not the address of an HTTP API.") from None
         except _BROKEN as error:
             raise self._outage(error) from None
         return self

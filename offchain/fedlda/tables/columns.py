@@ -85,7 +85,7 @@ def _categories(
     if many:
         raise InputError(
             f"Column {name!r} has over {MAX_CATEGORIES:,} categories, the limit.",
-            "Group them, or leave the column out with --drop.",
+            "Group them, or leave the column out with `drop`.",
         )
     merged = len(spelled) - len(categories)
     return tuple(categories), f"has {counted(merged, 'other spelling')} of its categories" * bool(

@@ -87,7 +87,7 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]
         try:
             return data.decode(encoding).removeprefix("\ufeff").encode(), ()
         except (LookupError, UnicodeError):
-            raise InputError(f"It cannot be read as {encoding!r}.", "Check --encoding.") from None
+            raise InputError(f"It cannot be read as {encoding!r}.", "Check `encoding`.") from None
     if data.isascii():
         return data, ()
     from charset_normalizer import from_bytes
@@ -98,10 +98,10 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]
     if match is None:
         raise InputError(
             "It is not text in an encoding that we know, nor Parquet or Excel by its name.",
-            "Name the encoding with --encoding.",
+            "Name the encoding with `encoding`.",
         )
     guessed = not match.encoding.startswith("utf")
-    return str(match).encode(), (f"Read as {match.encoding}; --encoding names another.",) * guessed
+    return str(match).encode(), (f"Read as {match.encoding}; `encoding` names another.",) * guessed
 
 
 def _rows(data: bytes, separator: str, skipped: int = 0) -> Any:

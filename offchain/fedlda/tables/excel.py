@@ -36,7 +36,7 @@ def read_excel(path: Path, options: Options) -> Sheet:
     }
     tables = [name for name in heads if any(is_header(row, options) for row in heads[name])]
     if len(tables) > 1:
-        raise InputError(f"The sheets {tables} all have the ID column.", "Choose one with --sheet.")
+        raise InputError(f"The sheets {tables} all have the ID column.", "Choose one with `sheet`.")
     head = heads[(tables or wanted)[0]]
     header = likeliest_header([row for row in head if is_header(row, options)] or head)
     if not header:

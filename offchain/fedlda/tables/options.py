@@ -33,9 +33,9 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, "point", "comma"):
-            raise InputError(f"--decimal is point or comma, not {self.decimal!r}.")
+            raise InputError(f"`decimal` is point or comma, not {self.decimal!r}.")
         if self.date_order not in (None, "dmy", "mdy"):
-            raise InputError(f"--date-order is dmy or mdy, not {self.date_order!r}.")
+            raise InputError(f"`date_order` is dmy or mdy, not {self.date_order!r}.")
 
     def for_model(self, model: Model) -> "Options":
         label = model.classifier.label if model.classifier else None
@@ -51,7 +51,7 @@ class Selection:
     features: dict[int, str]
     categorical: set[int]
     unnamed: list[int]
-    named: dict[str, bool]  # each name in --columns, --drop or --categorical: is it here?
+    named: dict[str, bool]  # each name in `columns`, `drop` or `categorical`: is it here?
 
 
 def fold(name: str) -> str:
@@ -90,9 +90,9 @@ def select(header: Sequence[str], options: Options) -> Selection:
         return places
 
     named: dict[str, bool] = {}
-    ids = [required(name, "--id") for name in options.ids]
+    ids = [required(name, "`id`") for name in options.ids]
     if len(set(ids)) != len(ids) or not ids:
-        raise InputError("--id must name one or more different columns.")
+        raise InputError("`id` must name one or more different columns.")
     if options.trained is not None:
         features = {required(c.name, "the model uses it"): c.name for c in options.trained}
         texts = {
@@ -101,21 +101,21 @@ def select(header: Sequence[str], options: Options) -> Selection:
         label = find(header, options.label) if options.label else None
         return Selection(ids, label, features, texts, [], named)
 
-    label = None if options.label is None else required(options.label, "--label")
+    label = None if options.label is None else required(options.label, "`label`")
     if label in ids:
-        raise InputError("--id and --label name the same column.")
-    chosen = listed(options.columns, "--columns") if options.columns else set(range(len(header)))
-    chosen -= listed(options.drop, "--drop") | {*ids, label}
+        raise InputError("`id` and `label` name the same column.")
+    chosen = listed(options.columns, "`columns`") if options.columns else set(range(len(header)))
+    chosen -= listed(options.drop, "`drop`") | {*ids, label}
     names = {place: header[place].strip() for place in sorted(chosen)}
     unnamed = [at for at, name in names.items() if not name or name.startswith(_PANDAS_INDEX)]
     features = {place: name for place, name in names.items() if place not in unnamed}
     if len(features) > MAX_PARTY_WIDTH:
         raise InputError(
             f"It has {len(features):,} columns; the limit is {MAX_PARTY_WIDTH:,}.",
-            "Choose some with --columns.",
+            "Choose some with `columns`.",
         )
     for name, times in Counter(features.values()).items():
         if times > 1:
             required(name, "")
-    categorical = listed(options.categorical, "--categorical")
+    categorical = listed(options.categorical, "`categorical`")
     return Selection(ids, label, features, categorical, unnamed, named)

@@ -61,7 +61,7 @@ def scan(options: Options, piece: Piece) -> Scanned:
             cells = frame[str(place)]
             if cells.dtype.is_nested() or cells.dtype == pl.Object:
                 name = sheet.header[place]
-                raise InputError(f"Column {name!r} holds lists or records.", "Use --drop.")
+                raise InputError(f"Column {name!r} holds lists or records.", "Use `drop`.")
             return text.as_text(cells) if sheet.typed else text.restore(text.as_text(cells))
 
         numbers = pl.int_range(len(frame), dtype=pl.UInt32, eager=True) + sheet.first_line
@@ -166,7 +166,7 @@ def check_class_count(count: int, options: Options) -> None:
         raise InputError(
             f"Column {options.label!r} has over {MAX_CLASSES} different values, so it is not a "
             "class label.",
-            "Check --label, or group its values into classes.",
+            "Check `label`, or group its values into classes.",
         )
 
 

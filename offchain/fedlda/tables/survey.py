@@ -130,13 +130,13 @@ def judge(
     kind, before = (trained.kind, trained.notation) if trained else (_kind_of(found), Notation())
     if kind == "number":
         refuse_unreadable(name, found)
-        mark = _settle(name, found, ("point", "comma"), options.decimal, "--decimal")
+        mark = _settle(name, found, ("point", "comma"), options.decimal, "`decimal`")
         mark = mark or (next(iter(marks)) if len(marks) == 1 else None)
         if not mark and trained and open_marks:
             mark = before.reading or "point"
         for symbol in "" if mark else ",." if before.reading else open_marks:
             if cell := found.firsts.get(f"open {symbol}"):
-                hint = "Pass --decimal point or --decimal comma."
+                hint = "Pass `decimal` point or `decimal` comma."
                 raise _error(name, cell, "may hold decimals or thousands", hint)
         currency = _currency(name, found, before.currency)
         return Column(name, kind, notation=Notation("comma" if mark == "comma" else None, currency))
@@ -171,17 +171,17 @@ def _date_order(name: str, found: Findings, options: Options, before: Notation) 
     if cell := firsts.get("no century"):
         raise _error(name, cell, "could be in either century", "Save years with four digits.")
     order = (
-        _settle(name, found, ("dmy", "mdy"), options.date_order, "--date-order") or before.reading
+        _settle(name, found, ("dmy", "mdy"), options.date_order, "`date_order`") or before.reading
     )
     if not order and (cell := firsts.get("dmy or mdy")):
         cause = "is ambiguous: no date in the column shows whether the day or month comes first"
-        raise _error(name, cell, cause, "Pass --date-order dmy or mdy.")
+        raise _error(name, cell, cause, "Pass `date_order` dmy or mdy.")
     return order
 
 
 def refuse_unreadable(name: str, found: Findings) -> None:
     if cell := found.firsts.get("not number"):
-        hint = "Mend the cell or blank it. If the column holds codes, name it in --categorical."
+        hint = "Mend the cell or blank it. If the column holds codes, name it in `categorical`."
         raise _error(name, cell, "is not a number", hint)
     if cell := found.firsts.get("infinite"):
         raise _error(name, cell, f"is infinite, or past {MAX_MAGNITUDE:g}")
@@ -204,5 +204,5 @@ def _settle(
 
 
 def _error(name: str, cell: Cell, cause: str, hint: str = "") -> InputError:
-    hint = hint or "Mend the cell, or leave the column out with --drop."
+    hint = hint or "Mend the cell, or leave the column out with `drop`."
     return InputError(f"{cell.origin}: In column {name!r}, {cell} {cause}.", hint)

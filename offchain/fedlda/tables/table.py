@@ -148,11 +148,11 @@ def _drop_repeats(table: Table, hashes: Ring) -> None:
         )
         groups = differing.group_by("key", maintain_order=True).agg(place.head(4).alias("places"))
         shown = "; ".join(" and ".join(places) for places in groups["places"].head(5))
-        loosely = " IDs such as 007 and 7, or A and a, count as one unless --exact-ids."
+        loosely = " IDs such as 007 and 7, or A and a, count as one unless `exact_ids`."
         raise InputError(
             f"IDs are repeated on rows that differ ({counted(len(groups), 'ID')}): "
             f"{differing['unit'][0]}s {shown}" + ("; and more." if len(groups) > 5 else "."),
-            "Keep one row for each ID, or repeat --id for a composite key."
+            "Keep one row for each ID, or repeat `id` for a composite key."
             + loosely * (not table.options.exact_ids),
         )
     repeats = suspects.filter(~pl.col("key").is_first_distinct())["row"].to_numpy()

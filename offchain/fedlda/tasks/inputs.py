@@ -46,7 +46,7 @@ def reading(
             if not any(table.named.get(name) for table in tables):
                 raise InputError(
                     f"No file that it applies to has the column {name!r}.",
-                    "Check --columns, --drop and --categorical.",
+                    "Check `columns`, `drop` and `categorical`.",
                 )
         return tables
 

@@ -61,16 +61,16 @@ def hold_data(
     if job.terms.scores:
         if not model:
             raise InputError(
-                f"Job {job.number} scores new rows.", "Pass the trained job's --model."
+                f"Job {job.number} scores new rows.", "Pass the trained job's `model`."
             )
         saved = read_json(model / MODEL, Model)
         read = partial(read_table, file, options.for_model(saved), setting.executor)
         return score(setting, member.account, history, saved, read, out)
 
     if model or (member.seat == INITIATOR and not options.label):
-        hint = "The initiator passes --label, and nobody passes --model."
+        hint = "The initiator passes `label`, and nobody passes `model`."
         raise InputError(f"Job {job.number} trains a model.", hint)
     if consent.joint and not job.terms.joint:
-        setting.observer.notice("The job was created without --joint, so no parts are shared.")
+        setting.observer.notice("The job was created without `joint`, so no parts are shared.")
     read = partial(read_table, file, options, setting.executor)
     return train(setting, member.account, history, read, out).summary

@@ -45,5 +45,5 @@ class Services:
 
 def _given(value: str | None, name: str) -> str:
     if not value:
-        raise InputError(f"--{name} is needed.", f"Pass it, or set FEDLDA_{name.upper()}.")
+        raise InputError(f"`{name}` is needed.", f"Pass it, or set FEDLDA_{name.upper()}.")
     return value
