@@ -1,7 +1,8 @@
 """The real agents, contract and payloads in one process, with each member in a test's hands."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pandas as pd
 
@@ -24,7 +25,7 @@ from fedlda.tables.frames import from_pandas
 from fedlda.tables.options import Options
 from fedlda.tables.sources import Frame
 from fedlda.tables.table import read_table
-from helpers import in_people_order
+from helpers import in_people_order, until
 
 BANK, SHOP, TELCO, COORDINATOR, AUDITOR = range(5)
 SOON = Patience(5, 5)
@@ -76,8 +77,11 @@ class Bench:
         table = read_table(source, options, self.executor)
         return train(setting, account, self.history, lambda: table, self.out(seat))
 
-    def play(self, absent=()):
-        """What each member's agent returned, or the error that it ended with."""
+    def play(self, absent=(), stalls=None):
+        """What each member's agent returned, or the error that it ended with.
+
+        Once only the `absent` members, or the one that `stalls`, are awaited, the deadline passes.
+        """
 
         def persist(seat):
             while seat not in absent:
@@ -94,10 +98,22 @@ class Bench:
 
         with ThreadPoolExecutor(len(self.accounts)) as pool:
             running = [pool.submit(persist, seat) for seat in range(len(self.accounts))]
+            if absent or stalls is not None:
+                wait([running[seat] for seat in absent or [stalls]])
+                self.miss_deadline(tuple(absent or [stalls]))
         running_by_cause = sorted(running, key=lambda one: "Stopped" in repr(one.exception()))
         for one in running_by_cause:
             one.result()
         return [one.result() for one in running]
+
+    def miss_deadline(self, late):
+        until(lambda: self.history.awaited == late)
+        seconds = self.terms.timeout + 10
+        if self.provider:
+            self.provider.clock = lambda: time.time() + seconds
+        else:
+            self.chain.web3.provider.make_request("evm_increaseTime", [seconds])
+        self.chain.transact(self.accounts[late[0]], self.addresses[0], b"", 21_000)
 
     def audit(self, full=True):
         auditor = self.out(len(self.accounts) - 1) if full else None

@@ -24,6 +24,12 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"anvil", "swarm", "cluster", "node"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.nodes)
+
+
 @pytest.fixture
 def stack():
     with ExitStack() as opened:

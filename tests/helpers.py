@@ -1,6 +1,7 @@
 """Tables to test on, and the independent answers to compare with."""
 
 import json
+import time
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,14 @@ def cli(*arguments, status=0, env=None):
 
 def run_cli(files, out, *options, status=0):
     return cli("run", *files, "--id", "id", "--label", "y", "--out", out, *options, status=status)
+
+
+def until(condition):
+    give_up = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < give_up
+        time.sleep(0.02)
+    return value
 
 
 def read_json(path):

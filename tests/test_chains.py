@@ -2,7 +2,6 @@
 
 import re
 import threading
-import time
 from functools import partial
 from itertools import count
 
@@ -19,8 +18,9 @@ from fedlda.ledger.chain import connect
 from fedlda.ledger.ledger import MEMBER_BUDGET, Ledger
 from fedlda.protocol.job import Phase, Terms
 from gateway import TOKEN, gateway
-from helpers import assert_same_up_to_sign, cli, people, pooled, run_cli, split, write_csvs
+from helpers import assert_same_up_to_sign, cli, people, pooled, run_cli, split, until, write_csvs
 
+pytestmark = pytest.mark.nodes
 FREE = ("--hardfork", "berlin", "--gas-price", "0")
 KEY = (b"k" * 32,)
 
@@ -69,9 +69,10 @@ def test_reverts_arrive_decoded(node, bench):
 
 
 def test_a_deadline_passes_on_a_chain_that_mines_on_demand(node, bench):
-    job = on(node, bench, timeout=8)
-    ended = job.play(absent=[TELCO])
-    assert isinstance(ended[SHOP], JobFailed) and job.addresses[TELCO] in str(ended[SHOP])
+    """No block shows the time here, so the waiting agent must ask for one."""
+    job = on(node, bench, timeout=2)
+    with pytest.raises(JobFailed, match=job.addresses[TELCO]):
+        job.act(SHOP)
     assert job.ledger.phase(job.number) is Phase.FAILED
 
 
@@ -155,14 +156,6 @@ def test_what_is_wrong_with_a_node_is_named_and_its_secrets_are_not(anvil, stack
 def test_another_contract_is_refused(anvil):
     with pytest.raises(InputError, match="not the fedlda contract"):
         Ledger(connect(anvil), new_account().address).verified()
-
-
-def until(condition):
-    give_up = time.monotonic() + 30
-    while not (value := condition()):
-        assert time.monotonic() < give_up
-        time.sleep(0.02)
-    return value
 
 
 @pytest.mark.parametrize("mishap", ["replaced", "stuck", "reorganised"])

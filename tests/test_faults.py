@@ -126,7 +126,7 @@ def test_a_folder_serves_one_agent_of_one_member_in_one_job(bench, tmp_path, sta
 
 
 def test_a_member_that_never_comes_is_named(bench):
-    job = bench(timeout=4)
+    job = bench()
     ended = job.play(absent=[TELCO])
     for error in ended[:TELCO] + ended[TELCO + 1 :]:
         assert isinstance(error, JobFailed)
@@ -140,8 +140,8 @@ def test_a_member_that_goes_quiet_after_the_result_leaves_it_disputed(bench, mon
         raise InputError("gone")
 
     corrupt(monkeypatch, SHOP, result, "read_result", leave)
-    job = bench(timeout=6)
-    ended = job.play()
+    job = bench()
+    ended = job.play(stalls=SHOP)
     assert job.history.phase is job.ledger.phase(job.number) is Phase.DISPUTED
     assert job.addresses[SHOP] in str(ended[BANK])
     assert (job.out(BANK) / "reduced.parquet").exists()

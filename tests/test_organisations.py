@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -25,9 +26,9 @@ from helpers import (
     read_json,
     run_cli,
     split,
+    until,
     write_csvs,
 )
-from test_chains import until
 
 # An agent that is killed once between journalling each payload and posting it.
 DOOMED = """
@@ -199,8 +200,14 @@ def test_status_the_lock_and_ctrl_c_while_waiting(members, files, stack):
 
 
 def test_everyone_exits_with_the_late_members_address(members, files):
-    job = members.create("--timeout", 25)
-    for ended in members.play(job, files, seats=[0, 1, 3, 4]):
+    job = members.create()
+    with ThreadPoolExecutor(1) as pool:
+        playing = pool.submit(members.play, job, files, seats=[0, 1, 3, 4])
+        status = partial(members.ask, 0, "status", job, "--json")
+        until(lambda: json.loads(status())["awaited"] == [members.addresses[2]])
+        nodes.rpc(members.rpc, "evm_increaseTime", 3700)
+        nodes.rpc(members.rpc, "evm_mine")
+    for ended in playing.result():
         assert ended.returncode == 1
         assert f"missed by participant 2 {members.addresses[2]}." in ended.stderr
 

@@ -52,6 +52,7 @@ class EmbeddedProvider(BaseProvider):
         state = PyEVMBackend.generate_genesis_state({"balance": 0}, 1)
         self._evm: Any = PyEVMBackend(_GENESIS, state, ((0, _Rules),)).chain
         self._lock = threading.Lock()
+        self.clock: Callable[[], float] = time.time
         self._headers = [self._evm.get_canonical_head()]
         self._nonces: dict[bytes, int] = {}
         self._receipts: dict[str, dict[str, Any]] = {}
@@ -67,7 +68,7 @@ class EmbeddedProvider(BaseProvider):
             "eth_getTransactionByHash": self._receipts.get,
             "eth_getTransactionCount": lambda of, _: self._nonces.get(to_canonical_address(of), 0),
             "eth_getTransactionReceipt": self._receipts.get,
-            "eth_sendRawTransaction": lambda raw: self.mine(raw, int(time.time())),
+            "eth_sendRawTransaction": lambda raw: self.mine(raw, int(self.clock())),
         }
 
     def connect(self) -> Chain:
