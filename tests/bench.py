@@ -11,15 +11,15 @@ from fedlda.agents.coordinator import coordinate
 from fedlda.agents.folder import identity_in
 from fedlda.agents.inbox import Inbox
 from fedlda.agents.party import train
-from fedlda.agents.setting import Observer, Setting
-from fedlda.audit.job import audit_job
+from fedlda.agents.workplace import Observer, Workplace
+from fedlda.audit.auditing import audit_job
 from fedlda.compute import open_executor
 from fedlda.errors import FedldaError
+from fedlda.jobs.terms import Terms
 from fedlda.ledger.accounts import new_account
 from fedlda.ledger.embedded import EmbeddedProvider
 from fedlda.ledger.ledger import Ledger
 from fedlda.maths.ring import load_kernels
-from fedlda.protocol.job import Terms
 from fedlda.store.blocks import FolderStore, Patience
 from fedlda.tables.frames import from_pandas
 from fedlda.tables.options import Options
@@ -65,17 +65,17 @@ class Bench:
     def act(self, seat):
         acting.seat = seat
         store = self.stores[seat % len(self.stores)]
-        setting, account = (
-            Setting(self.ledger, store, self.executor, Observer()),
+        workplace, account = (
+            Workplace(self.ledger, store, self.executor, Observer()),
             self.accounts[seat],
         )
         if seat >= len(self.frames):
             agent = coordinate if seat == len(self.frames) else observe
-            return agent(setting, account, self.history, self.out(seat))
+            return agent(workplace, account, self.history, self.out(seat))
         source = Frame(f"party{seat}", from_pandas(self.frames[seat]))
         options = Options(("id",), None if seat else "y")
         table = read_table(source, options, self.executor)
-        return train(setting, account, self.history, lambda: table, self.out(seat))
+        return train(workplace, account, self.history, lambda: table, self.out(seat))
 
     def play(self, absent=(), stalls=None):
         """What each member's agent returned, or the error that it ended with.

@@ -12,11 +12,12 @@ import nodes
 from bench import SHOP, TELCO
 from fedlda import InputError, JobFailed, ServiceError
 from fedlda.errors import Reason
+from fedlda.jobs.phases import Phase
+from fedlda.jobs.terms import Terms
 from fedlda.ledger import abi, chain
 from fedlda.ledger.accounts import new_account
 from fedlda.ledger.chain import connect
 from fedlda.ledger.ledger import MEMBER_BUDGET, Ledger
-from fedlda.protocol.job import Phase, Terms
 from gateway import TOKEN, gateway
 from helpers import assert_same_up_to_sign, cli, people, pooled, run_cli, split, until, write_csvs
 

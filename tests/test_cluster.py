@@ -70,9 +70,9 @@ def test_a_worker_is_killed_while_it_seals_rows(cluster, folders, tmp_path):
 
     class Doom(WorkerPlugin):
         def setup(self, worker):
-            from fedlda.store.writing import PartWriter
+            from fedlda.store.writing import SectionWriter
 
-            honest = PartWriter.write
+            honest = SectionWriter.write
 
             def write(writer, segment, data):
                 blocks = honest(writer, segment, data)
@@ -81,7 +81,7 @@ def test_a_worker_is_killed_while_it_seals_rows(cluster, folders, tmp_path):
                     os.kill(os.getpid(), signal.SIGKILL)
                 return blocks
 
-            PartWriter.write = write
+            SectionWriter.write = write
 
     with Client(cluster, set_as_default=False) as client:
         client.register_plugin(Doom())

@@ -18,14 +18,17 @@ from fedlda.agents.member import Member
 from fedlda.crypto import cid
 from fedlda.errors import BadPayload, Reason, Refusal
 from fedlda.files import written_aside
+from fedlda.jobs.history import History
+from fedlda.jobs.job import Job
+from fedlda.jobs.phases import Phase
+from fedlda.jobs.terms import Terms
 from fedlda.ledger.ledger import Ledger
-from fedlda.protocol import identity, labels, manifest, matching, result, submit, unmask, wire
-from fedlda.protocol.history import History
-from fedlda.protocol.job import Job, Phase, Terms
-from fedlda.protocol.manifest import Link, Manifest, Part
-from fedlda.protocol.parts import Draft
+from fedlda.protocol import join, labels, matching, result, submit, unmask
 from fedlda.store import writing
 from fedlda.store.blocks import put
+from fedlda.wire import manifest, messages
+from fedlda.wire.manifest import Link, Manifest, Section
+from fedlda.wire.sections import Draft
 from helpers import assert_same_up_to_sign, people, pooled
 
 
@@ -160,12 +163,12 @@ def tampered(edit):
     """Changes the shop's finished Submit payload."""
 
     def change(root, store, finished, _):
-        if not finished or "rows" not in (found := manifest.decode(finished, Manifest)).parts:
+        if not finished or "rows" not in (found := manifest.decode(finished, Manifest)).sections:
             return root
-        edited = edit(store, found.parts["rows"])
+        edited = edit(store, found.sections["rows"])
         if isinstance(edited, bytes):
             return edited
-        changed = Manifest(1, found.parts | {"rows": edited})
+        changed = Manifest(1, found.sections | {"rows": edited})
         return put(store, cid.DAG_CBOR, manifest.encode(changed))
 
     return writing, "release", change
@@ -206,7 +209,7 @@ BROKEN = {
     "undecryptable": (with_block(lambda block: block[::-1]), Reason.UNDECRYPTABLE),
     "junk sums": ((submit, "send_sums", lambda *_: Draft({"sums": b"junk"})), Reason.MALFORMED),
     "junk tags": ((matching, "send_tags", lambda *_: Draft({"tags": bytes(33)})), Reason.MALFORMED),
-    "zero key": ((identity, "join", lambda *_: Draft(words=(bytes(32),))), Reason.MALFORMED),
+    "zero key": ((join, "send_key", lambda *_: Draft(words=(bytes(32),))), Reason.MALFORMED),
 }
 
 
@@ -263,23 +266,25 @@ RESULT = result.Result(
 
 def read_salted_result(body):
     salted = result.Salted(bytes(32), body)
-    return result.read_result(JOB, SHAPES, salted.digest(JOB, result.Result), wire.encode(salted))
+    return result.read_result(
+        JOB, SHAPES, salted.digest(JOB, result.Result), messages.encode(salted)
+    )
 
 
 DECODERS = {
     "manifest": (
         manifest.encode(
-            Manifest(1, {"rows": Part(9, 28800, bytes(4), [(3, b"key")], [Link(NOWHERE)])})
+            Manifest(1, {"rows": Section(9, 28800, bytes(4), [(3, b"key")], [Link(NOWHERE)])})
         ),
         lambda data: [
             manifest.targets(part.links, part.layout.blocks)
-            for part in manifest.decode(data, Manifest).parts.values()
+            for part in manifest.decode(data, Manifest).sections.values()
         ],
     ),
-    "shape": (wire.encode(labels.Shape(3, 2, 2)), lambda data: labels.read_shape(JOB, 0, data)),
-    "sums": (wire.encode(SUMS), lambda data: unmask.read_sums(JOB, SHAPES, 0, data)),
+    "shape": (messages.encode(labels.Shape(3, 2, 2)), lambda data: labels.read_shape(JOB, 0, data)),
+    "sums": (messages.encode(SUMS), lambda data: unmask.read_sums(JOB, SHAPES, 0, data)),
     "tags": (np.arange(6, dtype=np.uint64).tobytes(), matching.read_tags),
-    "result": (wire.encode(RESULT), read_salted_result),
+    "result": (messages.encode(RESULT), read_salted_result),
 }
 
 

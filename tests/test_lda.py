@@ -14,7 +14,7 @@ from bench import COORDINATOR
 from fedlda import InputError
 from fedlda.agents import solving
 from fedlda.crypto.keys import rotation
-from fedlda.protocol import manifest
+from fedlda.wire import manifest
 from helpers import (
     assert_same_up_to_sign,
     eigenvalues_of,
@@ -88,7 +88,7 @@ def test_a_hundred_classes():
 
 
 def test_many_blocks_and_pieces_with_heavy_tails(monkeypatch):
-    for module in ("fedlda.protocol.manifest", "fedlda.store.reading"):
+    for module in ("fedlda.wire.manifest", "fedlda.store.reading"):
         monkeypatch.setattr(f"{module}.PAGE_LINKS", 16)
     values, labels = people(38 * manifest.BLOCK_ROWS + 5, 48)
     values[:, 0] = np.random.default_rng(0).standard_cauchy(len(values))

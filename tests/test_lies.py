@@ -12,9 +12,10 @@ from fedlda.agents import masking, solving
 from fedlda.crypto import cid
 from fedlda.crypto.sealing import ContentKey
 from fedlda.errors import MemberFault, Reason
-from fedlda.protocol import joint, masks, matching, result, submit, unmask, wire
-from fedlda.protocol.job import Phase
-from fedlda.protocol.parts import Draft
+from fedlda.jobs.phases import Phase
+from fedlda.protocol import joint, masks, matching, result, submit, unmask
+from fedlda.wire import messages
+from fedlda.wire.sections import Draft
 
 ONE = np.uint64(1)
 
@@ -33,8 +34,8 @@ def wrong_commitment(to):
 
 def in_sums(edit):
     def change(draft, *_):
-        sums = wire.decode(draft.messages["sums"], submit.Sums)
-        return Draft({"sums": wire.encode(structs.replace(sums, **edit(sums)))})
+        sums = messages.decode(draft.messages["sums"], submit.Sums)
+        return Draft({"sums": messages.encode(structs.replace(sums, **edit(sums)))})
 
     return submit, "send_sums", change
 
@@ -53,7 +54,7 @@ def other_position(sums):
 
 
 def impossible_block(sums):
-    block = wire.ring(sums.row_products[SHOP], 4, 4).copy()
+    block = messages.ring(sums.row_products[SHOP], 4, 4).copy()
     block[0, 1] = block[1, 0] = 2**62 + 2**60
     return {"row_products": [sums.row_products[0], block.tobytes(), sums.row_products[2]]}
 
@@ -61,7 +62,7 @@ def impossible_block(sums):
 def in_common(edit):
     def change(_, common):
         tags = edit(common)
-        return Draft({"common": wire.view(tags[np.argsort(tags[:, 0], kind="stable")])})
+        return Draft({"common": messages.view(tags[np.argsort(tags[:, 0], kind="stable")])})
 
     return matching, "send_match", change
 
@@ -82,7 +83,7 @@ def shifted(found):
 def in_part(edit):
     def change(draft, *_):
         part = np.frombuffer(draft.messages["part"], np.uint64).reshape(400, 2)
-        return replace(draft, messages={"part": wire.view(edit(part))})
+        return replace(draft, messages={"part": messages.view(edit(part))})
 
     return joint, "send_part", change
 

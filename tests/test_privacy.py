@@ -6,11 +6,13 @@ import pytest
 from bench import AUDITOR, BANK, COORDINATOR, SHOP, TELCO
 from fedlda.crypto.sealing import ContentKey
 from fedlda.errors import BadPayload
+from fedlda.jobs.identity import Identity
+from fedlda.jobs.job import Job
+from fedlda.jobs.phases import Phase
+from fedlda.jobs.terms import Terms
 from fedlda.maths.ring import to_floats
 from fedlda.protocol import labels as label_step
-from fedlda.protocol import parts
-from fedlda.protocol.identity import Identity
-from fedlda.protocol.job import Job, Phase, Terms
+from fedlda.wire import sections
 from helpers import people, run_cli, scatters, split, write_csvs
 
 
@@ -45,7 +47,7 @@ def test_nothing_that_the_coordinator_opens_holds_a_name(bench, tables):
     inbox, opened = job.inbox(COORDINATOR), []
     for post in (post for post in job.history.posts.values() if post.cid):
         payload = inbox.payload(post.phase, post.sender)
-        for name, part in payload.manifest.parts.items():
+        for name, part in payload.manifest.sections.items():
             if COORDINATOR in dict(part.keys):
                 opened.append(bytearray(part.size))
                 payload.stream(inbox.me, name, part.layout).read_into(0, memoryview(opened[-1]))
@@ -59,8 +61,8 @@ def test_who_can_open_what(bench):
 
     def readers(phase, sender, name):
         """Every member tries every wrapped key, whomever it is addressed to."""
-        part = job.inbox(BANK).payload(phase, sender).manifest.parts[name]
-        context, able = parts.context(job.history.job, phase, sender, name), set()
+        part = job.inbox(BANK).payload(phase, sender).manifest.sections[name]
+        context, able = sections.context(job.history.job, phase, sender, name), set()
         for seat in range(5):
             for _, wrapped in part.keys:
                 try:

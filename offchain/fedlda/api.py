@@ -17,13 +17,13 @@ import numpy as np
 import polars as pl
 
 from fedlda.agents.folder import SUMMARY
-from fedlda.agents.setting import Observer
+from fedlda.agents.workplace import Observer
 from fedlda.compute import open_executor
+from fedlda.encoding.model import Classifier, Model
 from fedlda.errors import InputError
 from fedlda.files import read_json, refuse_existing
+from fedlda.jobs.terms import Terms
 from fedlda.maths.arrays import Floats
-from fedlda.protocol.job import Terms
-from fedlda.protocol.model import Classifier, Model
 from fedlda.report.summary import Summary
 from fedlda.tables import frames
 from fedlda.tables.rows import components

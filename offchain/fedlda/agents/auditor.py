@@ -6,18 +6,18 @@ from eth_account.signers.local import LocalAccount
 
 from fedlda.agents.folder import open_folder
 from fedlda.agents.member import Member, seat_of
-from fedlda.agents.setting import Setting
+from fedlda.agents.workplace import Workplace
 from fedlda.errors import MemberFault
-from fedlda.protocol.history import History
-from fedlda.protocol.job import Phase
+from fedlda.jobs.history import History
+from fedlda.jobs.phases import Phase
 
 
-def observe(setting: Setting, account: LocalAccount, history: History, out: Path) -> None:
+def observe(workplace: Workplace, account: LocalAccount, history: History, out: Path) -> None:
     job = history.job
     with open_folder(out, history, seat_of(job, account.address, "auditor")) as folder:
-        member = Member(setting, account, history, folder)
+        member = Member(workplace, account, history, folder)
         with member.taking_part():
-            for phase in job.phases:
+            for phase in job.turns:
                 member.wait_until(job.after(phase))
                 for post in member.history.posts.values():
                     if post.phase is phase and post.cid:
@@ -30,4 +30,4 @@ def _keep(member: Member, phase: Phase, sender: int) -> None:
     except MemberFault as fault:
         # Its readers complain if they cannot use it, and the audit will name the sender.
         whose = f"the {phase.title} payload of {member.job.describe(sender)}"
-        member.setting.observer.notice(f"Cannot keep {whose}: {fault.message}.")
+        member.workplace.observer.notice(f"Cannot keep {whose}: {fault.message}.")

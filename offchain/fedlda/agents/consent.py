@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from fedlda.errors import InputError
-from fedlda.protocol.job import INITIATOR, Job
+from fedlda.jobs.job import Job
+from fedlda.jobs.phases import INITIATOR
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,10 @@
 
 from functools import partial
 
-from fedlda.protocol import features, guards, leverage
-from fedlda.protocol.features import FEW_ROWS, Encoder
-from fedlda.protocol.job import Terms
+from fedlda.encoding import features, products
+from fedlda.encoding.features import FEW_ROWS, Encoder
+from fedlda.jobs.terms import Terms
+from fedlda.protocol import guards, leverage
 from fedlda.protocol.preparation import Standardised, standardise
 from fedlda.tables.rows import Rows
 
@@ -16,7 +17,7 @@ def encode(rows: Rows, terms: Terms) -> tuple[Standardised, list[str]]:
     chosen, notices = features.choose_features(columns, tallies, len(rows), guarded)
     guards.check_width(terms, len(rows), len(chosen))
 
-    work = partial(features.scatter, Encoder(columns, chosen), len(rows.counts))
+    work = partial(products.scatter, Encoder(columns, chosen), len(rows.counts))
     scatters = rows.map(work, rows.split(rows.labels), label="Scaling columns")
     standard = standardise(chosen, scatters, rows.counts)
     varied = {feature.column for feature in standard.features}

@@ -2,14 +2,15 @@
 
 from fedlda.agents.member import Member
 from fedlda.errors import blaming
+from fedlda.jobs.phases import Phase
 from fedlda.maths.arrays import Floats
-from fedlda.protocol import guards, joint, masks, matching, wire
-from fedlda.protocol.job import Phase
+from fedlda.protocol import guards, joint, masks, matching
 from fedlda.protocol.masks import Masks
-from fedlda.protocol.parts import Draft
 from fedlda.store.writing import PayloadWriter
 from fedlda.tables.rows import Rows
 from fedlda.tables.table import Table
+from fedlda.wire import messages
+from fedlda.wire.sections import Draft
 
 
 def agree_masks(member: Member) -> Masks:
@@ -50,7 +51,7 @@ def gather_whole(member: Member, rows: Rows, part: Floats) -> Floats:
     """Initiator: its own part plus the participants'."""
     member.reach(Phase.CLOSE)
     parts = (
-        member.inbox.read(Phase.REDUCE, seat, "part", lambda data: wire.ring(data, *part.shape))
+        member.inbox.read(Phase.REDUCE, seat, "part", lambda data: messages.ring(data, *part.shape))
         for seat in member.job.participants
     )
     return rows.from_shared(joint.add_parts(rows.to_shared(part), parts))

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from fedlda.crypto.keys import KEY_BYTES
 from fedlda.errors import InputError
 from fedlda.files import read_json, write_json
-from fedlda.protocol.history import History
-from fedlda.protocol.identity import Identity
-from fedlda.protocol.job import Phase
+from fedlda.jobs.history import History
+from fedlda.jobs.identity import Identity
+from fedlda.jobs.phases import Phase
 
 MODEL = "model.json"
 SUMMARY = "summary.json"
@@ -35,7 +35,7 @@ class Secret(msgspec.Struct, frozen=True):
     secret: bytes
 
 
-class Entry(msgspec.Struct, frozen=True):
+class Journalled(msgspec.Struct, frozen=True):
     basis: bytes  # a digest of the earlier posts that this one was made from
     manifest: bytes
     words: tuple[bytes, ...]
@@ -43,7 +43,7 @@ class Entry(msgspec.Struct, frozen=True):
 
 class Journal(msgspec.Struct, frozen=True):
     version: int
-    posts: dict[str, Entry]
+    posts: dict[str, Journalled]
 
 
 def _stored_secret(path: Path, history: History) -> Secret:
@@ -101,10 +101,10 @@ class Folder:
             )
         return identity_in(self.path, history)
 
-    def journalled(self, phase: Phase) -> Entry | None:
+    def journalled(self, phase: Phase) -> Journalled | None:
         return self._journal.posts.get(phase.title)
 
-    def journal(self, phase: Phase, entry: Entry) -> None:
+    def journal(self, phase: Phase, entry: Journalled) -> None:
         self._journal = replace(self._journal, posts={**self._journal.posts, phase.title: entry})
         write_json(self.path / _JOURNAL, self._journal)
 

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from functools import partial
 
+from fedlda.jobs.history import History
+from fedlda.jobs.identity import Identity
+from fedlda.jobs.phases import Phase
 from fedlda.limits import MAX_ROWS
 from fedlda.maths.arrays import Floats, Ring
 from fedlda.protocol import labels, matching, result
-from fedlda.protocol.history import History
-from fedlda.protocol.identity import Identity
-from fedlda.protocol.job import Phase
 from fedlda.protocol.labels import Shapes
-from fedlda.protocol.manifest import Layout
 from fedlda.protocol.result import Result, Solution
 from fedlda.store.blocks import BlockStore, Patience
-from fedlda.store.reading import Meaning, PartReader, Payload
+from fedlda.store.reading import Meaning, Payload, SectionReader
+from fedlda.wire.manifest import Layout
 
 
 class Inbox:
@@ -33,12 +33,14 @@ class Inbox:
         return self._payloads[phase, sender]
 
     def read(
-        self, phase: Phase, sender: int, part: str, decode: Callable[[memoryview], Meaning]
+        self, phase: Phase, sender: int, section: str, decode: Callable[[memoryview], Meaning]
     ) -> Meaning:
-        return self.payload(phase, sender).read(self.me, part, decode)
+        return self.payload(phase, sender).read(self.me, section, decode)
 
-    def matrix(self, phase: Phase, sender: int, part: str, width: int) -> PartReader:
-        return self.payload(phase, sender).stream(self.me, part, Layout.of_matrix(self.rows, width))
+    def matrix(self, phase: Phase, sender: int, section: str, width: int) -> SectionReader:
+        return self.payload(phase, sender).stream(
+            self.me, section, Layout.of_matrix(self.rows, width)
+        )
 
     def keys(self) -> list[bytes]:
         return [self.history.word(Phase.JOIN, seat) for seat in self.job.seats]
@@ -62,8 +64,8 @@ class Inbox:
     def result_hash(self) -> bytes:
         return self.history.word(Phase.SOLVE, self.job.coordinator)
 
-    def _published(self, part: str, decode: Callable[[memoryview], Meaning]) -> Meaning:
-        return self.read(Phase.SOLVE, self.job.coordinator, part, decode)
+    def _published(self, section: str, decode: Callable[[memoryview], Meaning]) -> Meaning:
+        return self.read(Phase.SOLVE, self.job.coordinator, section, decode)
 
     def result(self, shapes: Shapes) -> Result:
         return self._published(

@@ -7,20 +7,21 @@ import numpy as np
 
 from fedlda.agents.member import Member
 from fedlda.agents.spans import Span, spans_of
+from fedlda.encoding.features import Encoder
+from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.arrays import Codes, Floats
-from fedlda.protocol import labels, submit, wire
-from fedlda.protocol.features import Encoder
-from fedlda.protocol.job import INITIATOR, Phase
+from fedlda.protocol import labels, submit
 from fedlda.protocol.labels import LabelSets
-from fedlda.protocol.manifest import Layout
 from fedlda.protocol.submit import Masking, Products
-from fedlda.store.reading import PartReader
-from fedlda.store.writing import PartWriter, PayloadWriter
+from fedlda.store.reading import SectionReader
+from fedlda.store.writing import PayloadWriter, SectionWriter
 from fedlda.tables.rows import Rows
+from fedlda.wire import messages
+from fedlda.wire.manifest import Layout
 
 
 def seal_labels(member: Member, payload: PayloadWriter, rows: Rows) -> None:
-    executor, classes = member.setting.executor, len(rows.classes)
+    executor, classes = member.workplace.executor, len(rows.classes)
     sets, codes = labels.label_sets(member.me, rows.to_shared(rows.labels), classes)
     width = len(codes) * classes
     writer = payload.begin("labels", Layout.of_matrix(len(rows), width))
@@ -30,17 +31,21 @@ def seal_labels(member: Member, payload: PayloadWriter, rows: Rows) -> None:
     payload.end("labels", writer, executor.map(work, spans, shares, label="Sealing labels"))
 
 
-def seal_label_span(sets: LabelSets, writer: PartWriter, span: Span, codes: Codes) -> list[bytes]:
+def seal_label_span(
+    sets: LabelSets, writer: SectionWriter, span: Span, codes: Codes
+) -> list[bytes]:
     blocks: list[bytes] = []
     for number, cut in span.blocks():
-        blocks += writer.write(number, wire.view(labels.label_block(sets, number, codes[:, cut])))
+        blocks += writer.write(
+            number, messages.view(labels.label_block(sets, number, codes[:, cut]))
+        )
     return blocks
 
 
 def seal_rows(
     member: Member, payload: PayloadWriter, rows: Rows, encode: Encoder, plan: Masking
 ) -> Products:
-    executor, table, shapes = member.setting.executor, rows.table, plan.shapes
+    executor, table, shapes = member.workplace.executor, rows.table, plan.shapes
     width = shapes.checked_width(plan.seat)
     spans = spans_of(executor, len(rows), max(width, len(table.columns)))
     label_sets, codes = None, np.empty(0, np.uint8)
@@ -71,8 +76,8 @@ def seal_rows(
 def mask_span(
     plan: Masking,
     encode: Encoder,
-    label_sets: PartReader | None,
-    writer: PartWriter,
+    label_sets: SectionReader | None,
+    writer: SectionWriter,
     span: Span,
     cells: Floats,
     codes: Codes,
@@ -86,7 +91,7 @@ def mask_span(
             else:
                 sets = submit.indicators(codes[cut], plan.shapes.classes)
             masked, products = submit.mask_block(plan, number, encode(cells[cut]), sets)
-            blocks.extend(writer.write(number, wire.view(masked)))
+            blocks.extend(writer.write(number, messages.view(masked)))
             yield products
 
     return blocks, submit.add_up(terms())

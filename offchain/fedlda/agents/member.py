@@ -5,17 +5,18 @@ from contextlib import contextmanager
 
 from eth_account.signers.local import LocalAccount
 
-from fedlda.agents.folder import Entry, Folder
+from fedlda.agents.folder import Folder, Journalled
 from fedlda.agents.inbox import Inbox
-from fedlda.agents.setting import Setting
+from fedlda.agents.workplace import Workplace
 from fedlda.errors import InputError, JobFailed, MemberFault, Reason, Refusal
-from fedlda.protocol import identity
-from fedlda.protocol.history import History
-from fedlda.protocol.job import Job, Phase
-from fedlda.protocol.parts import Draft
+from fedlda.jobs.history import History
+from fedlda.jobs.job import Job
+from fedlda.jobs.phases import Phase
+from fedlda.protocol import join
 from fedlda.store import writing
 from fedlda.store.blocks import Patience
 from fedlda.store.writing import PayloadWriter
+from fedlda.wire.sections import Draft
 
 MAX_PATIENCE = 60
 
@@ -35,18 +36,23 @@ def seat_of(job: Job, address: str, role: str) -> int:
 class Member:
     def __init__(
         self,
-        setting: Setting,
+        workplace: Workplace,
         account: LocalAccount,
         history: History,
         folder: Folder,
         fingerprint: str = "",
     ) -> None:
-        self.setting, self.folder, self.job, self._account = setting, folder, history.job, account
+        self.workplace, self.folder, self.job, self._account = (
+            workplace,
+            folder,
+            history.job,
+            account,
+        )
         self.me = folder.identity(fingerprint)
         timeout = self.job.terms.timeout
         # A missing or slow payload must leave us time to complain before we are late ourselves.
         self._patience = Patience(min(timeout / 4, MAX_PATIENCE), timeout / 2)
-        self.inbox = Inbox(setting.store, self.me, history, self._patience)
+        self.inbox = Inbox(workplace.store, self.me, history, self._patience)
 
     @property
     def history(self) -> History:
@@ -54,7 +60,7 @@ class Member:
 
     def _see(self, history: History) -> History:
         self.inbox.history = history
-        self.setting.observer.follow(history)
+        self.workplace.observer.follow(history)
         return history
 
     def wait_until(self, phase: Phase) -> bool:
@@ -63,7 +69,7 @@ class Member:
         def begun(history: History) -> bool:
             return self._see(history).stage >= phase
 
-        return begun(self.setting.ledger.wait(self._account, self.job.number, begun))
+        return begun(self.workplace.ledger.wait(self._account, self.job.number, begun))
 
     def reach(self, phase: Phase) -> None:
         if not self.wait_until(phase):
@@ -81,29 +87,29 @@ class Member:
                     "from, and a mask must never meet two inputs.",
                     "Create a new job, and use a larger `confirmations`.",
                 )
-            cid = writing.release(self.setting.store, entry.manifest, self._patience)
-            self._see(self.setting.ledger.post(self._account, self.job, phase, cid, entry.words))
+            cid = writing.release(self.workplace.store, entry.manifest, self._patience)
+            self._see(self.workplace.ledger.post(self._account, self.job, phase, cid, entry.words))
         if (phase, self.me.seat) not in self.history.posts:
             raise JobFailed(self.history.describe())
 
-    def _seal(self, phase: Phase, compose: Callable[[PayloadWriter], Draft]) -> Entry:
+    def _seal(self, phase: Phase, compose: Callable[[PayloadWriter], Draft]) -> Journalled:
         keys = self.inbox.keys() if phase > Phase.JOIN else []
-        writer = PayloadWriter(self.setting.store, self.me, phase, keys)
+        writer = PayloadWriter(self.workplace.store, self.me, phase, keys)
         draft = compose(writer)
         for name, message in draft.messages.items():
             writer.add(name, message)
-        entry = Entry(self.history.digest_before(phase), writer.finish(), draft.words)
+        entry = Journalled(self.history.digest_before(phase), writer.finish(), draft.words)
         self.folder.journal(phase, entry)
         return entry
 
     @contextmanager
     def taking_part(self) -> Iterator[None]:
         """Join; end the job for everyone if it cannot go on; and leave only when it is Done."""
-        job, ledger = self.job, self.setting.ledger
+        job, ledger = self.job, self.workplace.ledger
         try:
-            self.post(Phase.JOIN, lambda _: identity.join(self.me))
+            self.post(Phase.JOIN, lambda _: join.send_key(self.me))
             self.reach(Phase.MASKS)
-            identity.check_keys(self.me, self.inbox.keys())
+            join.check_keys(self.me, self.inbox.keys())
             yield
             self.reach(Phase.DONE)
         except MemberFault as fault:

@@ -7,11 +7,11 @@ from pathlib import Path
 import polars as pl
 
 from fedlda.agents.folder import SUMMARY
+from fedlda.encoding.model import Model
 from fedlda.files import write_bytes, write_json
+from fedlda.jobs.history import History
 from fedlda.maths.arrays import Floats
-from fedlda.protocol.history import History
 from fedlda.protocol.labels import Shapes
-from fedlda.protocol.model import Model
 from fedlda.protocol.result import Result
 from fedlda.report import page, scores
 from fedlda.report.summary import Party, Summary, summarise

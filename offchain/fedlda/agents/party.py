@@ -13,23 +13,23 @@ from fedlda.agents.exchanges import agree_masks, align, close, confirm, gather_w
 from fedlda.agents.folder import MODEL, open_folder
 from fedlda.agents.member import Member
 from fedlda.agents.outputs import Trained, write_findings, write_rows
-from fedlda.agents.setting import Setting
+from fedlda.agents.workplace import Workplace
+from fedlda.encoding.features import Encoder
+from fedlda.encoding.model import Model
 from fedlda.errors import JobFailed
 from fedlda.files import write_json
+from fedlda.jobs.history import History
+from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.ring import load_kernels
-from fedlda.protocol import guards, joint, labels, model, submit
-from fedlda.protocol.features import Encoder
-from fedlda.protocol.history import History
-from fedlda.protocol.job import INITIATOR, Phase
+from fedlda.protocol import guards, joint, labels, reduce, submit
 from fedlda.protocol.labels import Shape, Shapes
 from fedlda.protocol.masks import Masks
-from fedlda.protocol.model import Model
-from fedlda.protocol.parts import Draft
 from fedlda.protocol.preparation import Preparation, prepare
 from fedlda.report.summary import Summary, parties_of
 from fedlda.store.writing import PayloadWriter
 from fedlda.tables.rows import Rows, components
 from fedlda.tables.table import Table
+from fedlda.wire.sections import Draft
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +40,11 @@ class Outcome:
 
 
 def train(
-    setting: Setting, account: LocalAccount, history: History, read: Callable[[], Table], out: Path
+    workplace: Workplace,
+    account: LocalAccount,
+    history: History,
+    read: Callable[[], Table],
+    out: Path,
 ) -> Outcome:
     job = history.job
     seat = job.members.index(account.address)
@@ -49,14 +53,14 @@ def train(
         if seat == INITIATOR:
             guards.check_labels(job.terms, table.classes)
         load_kernels()
-        member = Member(setting, account, history, folder, table.fingerprint)
+        member = Member(workplace, account, history, folder, table.fingerprint)
         notices: list[str] = []
         trained: Trained | None = None
 
         def tell(*said: str) -> None:
             notices.extend(said)
             for notice in said:
-                setting.observer.notice(f"{table.name}: {notice}")
+                workplace.observer.notice(f"{table.name}: {notice}")
 
         def report(trained: Trained) -> Summary:
             worth, name = trained.result.contributions, table.name
@@ -135,9 +139,9 @@ def _reduce(member: Member, rows: Rows, prepared: Preparation, shapes: Shapes) -
     kept = len(result.eigenvalues)
     alone, known = np.zeros((len(prepared.features), 0)), None
     if seat == INITIATOR:
-        alone = model.fit_alone(job.terms, prepared, kept)
+        alone = reduce.fit_alone(job.terms, prepared, kept)
         centroids = inbox.centroids(shapes, result)
-        known = model.classifier(
+        known = reduce.classifier(
             table.options.label or "", rows.classes, prepared, centroids, alone
         )
     fitted = Model(
@@ -150,7 +154,7 @@ def _reduce(member: Member, rows: Rows, prepared: Preparation, shapes: Shapes) -
         components=kept,
         ids=tuple(table.id_names),
         exact_ids=job.terms.exact_ids,
-        features=model.weigh(prepared, result.weights(shapes)[shapes.span(seat)], alone),
+        features=reduce.weigh(prepared, result.weights(shapes)[shapes.span(seat)], alone),
         classifier=known,
     )
     trained = Trained(shapes, result, fitted, rows, *rows.project(fitted))

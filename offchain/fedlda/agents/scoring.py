@@ -10,20 +10,20 @@ from fedlda.agents.exchanges import agree_masks, align, close, confirm, gather_w
 from fedlda.agents.folder import SUMMARY, open_folder
 from fedlda.agents.member import Member
 from fedlda.agents.outputs import write_rows
-from fedlda.agents.setting import Setting
+from fedlda.agents.workplace import Workplace
 from fedlda.crypto.keys import commit
+from fedlda.encoding.model import Model
 from fedlda.errors import InputError
 from fedlda.files import write_json
+from fedlda.jobs.history import History
 from fedlda.protocol import guards
-from fedlda.protocol.history import History
-from fedlda.protocol.model import Model
 from fedlda.report import scores
 from fedlda.report.summary import ScoringSummary
 from fedlda.tables.table import Table
 
 
 def score(
-    setting: Setting,
+    workplace: Workplace,
     account: LocalAccount,
     history: History,
     model: Model,
@@ -32,7 +32,7 @@ def score(
 ) -> ScoringSummary:
     job = history.job
     seat, trained = job.members.index(account.address), job.terms.scores or 0
-    result_hash = setting.ledger.result_hash(trained)
+    result_hash = workplace.ledger.result_hash(trained)
     if (model.result_hash, model.seat) != (f"0x{result_hash.hex()}", seat):
         raise InputError(
             f"The model is not this member's from job {trained}: it carries another result hash "
@@ -42,14 +42,14 @@ def score(
     with open_folder(out, history, seat) as folder:
         table = read()
         fingerprint = commit("scoring input", table.fingerprint, msgspec.json.encode(model)).hex()
-        member = Member(setting, account, history, folder, fingerprint)
+        member = Member(workplace, account, history, folder, fingerprint)
         quality = None
         with member.taking_part():
             guards.check_joint(job.terms, model.ranks, model.components)
             agreed = agree_masks(member)
             rows, matched = align(member, table, agreed)
             for notice in (notices := [*table.notices, matched]):
-                setting.observer.notice(f"{table.name}: {notice}")
+                workplace.observer.notice(f"{table.name}: {notice}")
             part, alone = rows.project(model)
             if known := model.classifier:
                 whole = gather_whole(member, rows, part)

@@ -6,13 +6,13 @@ from functools import partial
 from fedlda.agents.inbox import Inbox
 from fedlda.agents.spans import Span, spans_of
 from fedlda.compute.executor import Executor
+from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.arrays import Ring
 from fedlda.protocol import matching, unmask
-from fedlda.protocol.job import INITIATOR, Phase
 from fedlda.protocol.labels import Shapes
 from fedlda.protocol.submit import Products, add_up
 from fedlda.protocol.unmask import Scatter
-from fedlda.store.reading import PartReader
+from fedlda.store.reading import SectionReader
 
 
 def match(inbox: Inbox) -> Ring:
@@ -36,7 +36,7 @@ def scatter(inbox: Inbox, executor: Executor, shapes: Shapes) -> Scatter:
 
 
 def multiply_span(
-    shapes: Shapes, pad_key: bytes | None, readers: Sequence[PartReader], span: Span
+    shapes: Shapes, pad_key: bytes | None, readers: Sequence[SectionReader], span: Span
 ) -> Products:
     return add_up(
         unmask.multiply_block(shapes, pad_key, number, [one.row_block(number) for one in readers])

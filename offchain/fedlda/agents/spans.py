@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fedlda.compute.executor import Executor
-from fedlda.protocol.manifest import BLOCK_ROWS
+from fedlda.wire.manifest import BLOCK_ROWS
 
 _LEAST_TASKS = 8
 

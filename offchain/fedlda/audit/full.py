@@ -6,12 +6,12 @@ import numpy as np
 
 from fedlda.agents import solving
 from fedlda.agents.inbox import Inbox
-from fedlda.audit.verdict import Check, failed, passed
+from fedlda.audit.findings import Check, failed, passed
 from fedlda.compute.executor import Executor
 from fedlda.errors import MemberFault, Reason, Refusal
+from fedlda.jobs.phases import Phase
 from fedlda.protocol import guards, result
-from fedlda.protocol.identity import check_keys
-from fedlda.protocol.job import Phase
+from fedlda.protocol.join import check_keys
 from fedlda.protocol.labels import Shapes
 from fedlda.protocol.result import Solution
 

@@ -4,14 +4,14 @@ import math
 from collections.abc import Collection, Iterator
 from functools import partial
 
-from fedlda.audit.verdict import Check, failed, passed
+from fedlda.audit.findings import Check, failed, passed
 from fedlda.compute.executor import Executor
 from fedlda.errors import MemberFault, Reason, blaming
-from fedlda.protocol.history import History, when
-from fedlda.protocol.job import Phase
-from fedlda.protocol.manifest import BLOCK_BYTES
+from fedlda.jobs.history import History, when
+from fedlda.jobs.phases import Phase
 from fedlda.store.blocks import BlockStore, Patience, fetch
 from fedlda.store.reading import Payload
+from fedlda.wire.manifest import BLOCK_BYTES
 
 PATIENCE = Patience(block=10, payload=math.inf)
 # A full audit reads the very bytes that such a complaint is about.
@@ -29,7 +29,7 @@ def check_phases(history: History) -> Check:
     """The contract enforces this. Here the node's account of it is held to the same rules."""
     job, name = history.job, "order and timing"
     for post in history.posts.values():
-        earlier = [(p, seat) for p in job.phases if p < post.phase for seat in job.due(p)]
+        earlier = [(p, seat) for p in job.turns if p < post.phase for seat in job.due(p)]
         in_turn = all(
             key in history.posts and history.posts[key].time <= post.time for key in earlier
         )

@@ -6,34 +6,32 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fedlda.cli import options
+from fedlda.cli import flags
 from fedlda.cli.output import say
 
 if TYPE_CHECKING:
-    from fedlda.tasks.member import Seated
+    from fedlda.tasks.organisation import Seated
 
-_member = options.together(
-    options.out, options.on_contract, options.from_environment(options.ipfs), options.scheduler
+_member = flags.together(
+    flags.out, flags.on_contract, flags.from_environment(flags.ipfs), flags.scheduler
 )
-_data_party = options.together(
-    options.job,
-    click.argument("file", type=options.EXISTING),
-    options.ids(),
-    click.option(
-        "--model", type=options.FOLDER, help="In a scoring job: your trained job's folder."
-    ),
-    options.joint,
-    options.accept_exposure,
-    options.file_columns,
+_data_party = flags.together(
+    flags.job,
+    click.argument("file", type=flags.EXISTING),
+    flags.ids(),
+    click.option("--model", type=flags.FOLDER, help="In a scoring job: your trained job's folder."),
+    flags.joint,
+    flags.accept_exposure,
+    flags.file_columns,
     _member,
 )
 
 
 def _seated(role: str, given: dict[str, Any]) -> AbstractContextManager["Seated"]:
     from fedlda.cli.console import Console
-    from fedlda.tasks.member import seated
+    from fedlda.tasks.organisation import seated
 
-    services, account = options.services_of(given), options.account_of(given)
+    services, account = flags.services_of(given), flags.account_of(given)
     return seated(services, account, given["job"], role, Console())
 
 
@@ -41,29 +39,27 @@ def _hold_data(role: str, given: dict[str, Any]) -> None:
     from fedlda.agents.consent import Consent
     from fedlda.ledger.accounts import parse_address
     from fedlda.tasks.inputs import options_for_one
-    from fedlda.tasks.member import hold_data
+    from fedlda.tasks.organisation import hold_data
 
     trusted = tuple(map(parse_address, given.get("trust", ())))
     consent = Consent(
         trusted, given["joint"], given.get("clear_labels", False), given["accept_exposure"]
     )
     file = given["file"]
-    reading = options_for_one(
-        file, given["ids"], given.get("label"), options.file_options_of(given)
-    )
+    reading = options_for_one(file, given["ids"], given.get("label"), flags.file_options_of(given))
     with _seated(role, given) as member:
         say(hold_data(member, file, reading, consent, given["model"], given["out"]).describe())
 
 
 @click.command()
-@options.together(options.label(), options.clear_labels, _data_party)
+@flags.together(flags.label(), flags.clear_labels, _data_party)
 def initiator(**given: Any) -> None:
     """Take part as the data party that has the labels."""
     _hold_data("initiator", given)
 
 
 @click.command()
-@options.repeated("--trust", "ADDR", "The coordinator's address; again for any auditor's.")
+@flags.repeated("--trust", "ADDR", "The coordinator's address; again for any auditor's.")
 @_data_party
 def participant(**given: Any) -> None:
     """Take part with your own columns."""
@@ -71,24 +67,24 @@ def participant(**given: Any) -> None:
 
 
 @click.command()
-@options.together(options.job, _member)
+@flags.together(flags.job, _member)
 def coordinator(out: Path, **given: Any) -> None:
     """Match the rows and solve, without seeing any."""
     from fedlda.agents.coordinator import coordinate
 
     with _seated("coordinator", given) as member:
-        summary = coordinate(member.setting, member.account, member.history, out)
+        summary = coordinate(member.workplace, member.account, member.history, out)
     say(summary.describe() if summary else f"Job {given['job']} is Done.")
 
 
 @click.command()
-@options.together(options.job, _member)
+@flags.together(flags.job, _member)
 def auditor(out: Path, **given: Any) -> None:
     """Join a job and keep its payloads, for `fedlda audit`."""
     from fedlda.agents.auditor import observe
 
     with _seated("auditor", given) as member:
-        observe(member.setting, member.account, member.history, out)
+        observe(member.workplace, member.account, member.history, out)
     say(f"Job {given['job']} is Done. To check it: fedlda audit {given['job']} --auditor {out}")
 
 

@@ -6,27 +6,16 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from fedlda.agents.setting import Observer
+from fedlda.agents.workplace import Observer
 from fedlda.cli.output import printable, say, with_flags
 from fedlda.compute.executor import Output
-from fedlda.protocol.history import History
-from fedlda.protocol.job import Phase
+from fedlda.jobs.history import History
+from fedlda.jobs.phases import Phase
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _LONG_SECONDS = 0.4
-_DOING = {
-    Phase.JOIN: "members accept the terms and post their keys",
-    Phase.MASKS: "data parties agree on masks",
-    Phase.TAGS: "data parties send keyed hashes of their IDs",
-    Phase.MATCH: "the coordinator finds the rows that all hold",
-    Phase.LABELS: "the initiator sends the label sets",
-    Phase.SUBMIT: "data parties send masked rows",
-    Phase.SOLVE: "the coordinator checks, solves and posts the result's hash",
-    Phase.REDUCE: "data parties reduce their rows",
-    Phase.CLOSE: "the initiator confirms",
-}
 
 
 class Console(Observer):
@@ -45,12 +34,12 @@ class Console(Observer):
                 say(text, err=True)
 
     def follow(self, history: History) -> None:
-        phases = history.job.phases
+        phases = history.job.turns
         with self._lock:
             for number, phase in enumerate(phases, 1):
                 if phase <= history.stage and phase not in self._shown:
                     self._shown.add(phase)
-                    self.notice(f"[{number}/{len(phases)}] {phase.title}: {_DOING[phase]}")
+                    self.notice(f"[{number}/{len(phases)}] {phase.title}: {phases[phase].doing}")
 
     def track(self, results: Iterable[Output], total: int, label: str) -> Iterator[Output]:
         began, task, bars = time.monotonic(), None, None

@@ -7,16 +7,16 @@ from typing import Any
 
 import click
 
-from fedlda.cli import options
-from fedlda.cli.options import from_environment
+from fedlda.cli import flags
+from fedlda.cli.flags import from_environment
 from fedlda.cli.output import say, say_json
 from fedlda.errors import InputError, Reason
 
-_reader = options.together(from_environment(options.rpc), from_environment(options.contract))
+_reader = flags.together(from_environment(flags.rpc), from_environment(flags.contract))
 
 
 @click.command()
-@click.argument("key_file", type=options.PATH)
+@click.argument("key_file", type=flags.PATH)
 def keygen(key_file: Path) -> None:
     """Make an encrypted key, and print its address."""
     from fedlda.ledger.accounts import new_account, save_account
@@ -24,25 +24,25 @@ def keygen(key_file: Path) -> None:
     if key_file.exists():
         raise InputError(f"{key_file} already exists.", "Name a new file.")
     account = new_account()
-    save_account(key_file, account, options.password(confirm=True))
+    save_account(key_file, account, flags.password(confirm=True))
     say(account.address)
 
 
 @click.command()
-@options.signer
+@flags.signer
 def deploy(**given: Any) -> None:
     """Deploy the contract, and print its address."""
     from fedlda.ledger.ledger import Ledger
 
-    say(Ledger.deploy(options.services_of(given).chain(), options.account_of(given)).address)
+    say(Ledger.deploy(flags.services_of(given).chain(), flags.account_of(given)).address)
 
 
 @click.command()
-@options.repeated("--participant", "ADDR", "Another data party; repeat it for each.")
+@flags.repeated("--participant", "ADDR", "Another data party; repeat it for each.")
 @click.option("--coordinator", metavar="ADDR", required=True, help="Who matches and solves.")
 @click.option("--auditor", metavar="ADDR", help="Who can check the coordinator's work.")
-@click.option("--score", "scores", type=options.JOB, metavar="JOB", help="Score with JOB's models.")
-@options.together(options.terms, options.on_contract)
+@click.option("--score", "scores", type=flags.JOB, metavar="JOB", help="Score with JOB's models.")
+@flags.together(flags.terms, flags.on_contract)
 def create(
     participant: tuple[str, ...], coordinator: str, auditor: str | None, **given: Any
 ) -> None:
@@ -51,32 +51,32 @@ def create(
 
     participants = [parse_address(address) for address in participant]
     checkers = parse_address(coordinator), parse_address(auditor) if auditor else None
-    terms = options.terms_of(given)
-    ledger = options.services_of(given).ledger().verified()
+    terms = flags.terms_of(given)
+    ledger = flags.services_of(given).ledger().verified()
     if terms.scores:
         trained = ledger.history(terms.scores).job
         same = [trained.members[seat] for seat in trained.participants]
         participants = same if sorted(participants) in ([], sorted(same)) else participants
         terms = replace(terms, joint=True, exact_ids=terms.exact_ids or trained.terms.exact_ids)
-    say(str(ledger.create(options.account_of(given), participants, *checkers, terms)))
+    say(str(ledger.create(flags.account_of(given), participants, *checkers, terms)))
 
 
 @click.command()
-@options.together(options.job, options.as_json, _reader)
+@flags.together(flags.job, flags.as_json, _reader)
 def status(job: int, as_json: bool, **given: Any) -> None:
     """Show a job's phase, who is awaited, and until when."""
     from fedlda.report.status import status_of
 
-    ledger = options.services_of(given).ledger().verified()
+    ledger = flags.services_of(given).ledger().verified()
     found = status_of(ledger.history(job), ledger.now())
     say_json(found) if as_json else say(found.describe())
 
 
 @click.command()
-@options.together(options.job, options.on_contract)
+@flags.together(flags.job, flags.on_contract)
 def withdraw(job: int, **given: Any) -> None:
     """End a running job for everyone, blaming nobody."""
-    ledger, account = options.services_of(given).ledger().verified(), options.account_of(given)
+    ledger, account = flags.services_of(given).ledger().verified(), flags.account_of(given)
     history = ledger.history(job)
     if not history.running:
         raise InputError(history.describe())
@@ -85,14 +85,14 @@ def withdraw(job: int, **given: Any) -> None:
 
 @click.command()
 @click.argument("target", metavar="DIR|JOB")
-@click.option("--auditor", type=options.FOLDER, help="The auditor's folder, for a full audit.")
-@options.together(options.as_json, options.rpc(), options.ipfs(), options.contract())
+@click.option("--auditor", type=flags.FOLDER, help="The auditor's folder, for a full audit.")
+@flags.together(flags.as_json, flags.rpc(), flags.ipfs(), flags.contract())
 def audit(target: str, auditor: Path | None, as_json: bool, **given: Any) -> None:
     """Check a run's folder, or a job on a live chain.
 
     For a JOB, --rpc, --ipfs and --contract may come from the environment, as for the agents.
     """
-    from fedlda.audit.job import audit_job
+    from fedlda.audit.auditing import audit_job
     from fedlda.cli.console import Console
     from fedlda.compute import open_executor
     from fedlda.tasks.audit_run import audit_run
@@ -100,12 +100,12 @@ def audit(target: str, auditor: Path | None, as_json: bool, **given: Any) -> Non
 
     with open_executor(None, Console().track) as executor:
         if (Path(target) / INDEX).exists():
-            found = audit_run(Path(target), options.services_of(given), executor, auditor)
+            found = audit_run(Path(target), flags.services_of(given), executor, auditor)
         elif target.isdecimal() and len(target) < 19:
             known = {
                 n: value or os.environ.get(f"FEDLDA_{n.upper()}") for n, value in given.items()
             }
-            services = options.services_of(known)
+            services = flags.services_of(known)
             found = audit_job(services.ledger(), int(target), services.kubo(), executor, auditor)
         else:
             raise InputError(f"{target} is neither a job's number nor the folder of a run.")
@@ -114,13 +114,13 @@ def audit(target: str, auditor: Path | None, as_json: bool, **given: Any) -> Non
 
 
 @click.command()
-@options.together(options.job, _reader, from_environment(options.ipfs))
+@flags.together(flags.job, _reader, from_environment(flags.ipfs))
 def unpin(job: int, **given: Any) -> None:
     """Let your IPFS node drop an ended job's payloads.
 
     Once no node holds them, an audit fails: it cannot tell unpinned blocks from withheld ones.
     """
-    services = options.services_of(given)
+    services = flags.services_of(given)
     history, store = services.ledger().verified().history(job), services.kubo()
     if history.running:
         raise InputError(history.describe(), "Its members still need the payloads.")

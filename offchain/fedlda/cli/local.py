@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from fedlda.cli import options
+from fedlda.cli import flags
 from fedlda.cli.output import say
 from fedlda.errors import FedldaError, InputError
 
@@ -17,10 +17,8 @@ def _run(files: list[Path], out: Path, given: dict[str, Any]) -> None:
     from fedlda.tasks.run import run
     from fedlda.tasks.run_folder import INDEX
 
-    terms, per_file = options.terms_of(given), options.file_options_of(given)
-    services = options.services_of(
-        given | {"payer": given.get("key") and options.account_of(given)}
-    )
+    terms, per_file = flags.terms_of(given), flags.file_options_of(given)
+    services = flags.services_of(given | {"payer": given.get("key") and flags.account_of(given)})
     job = run(files, given["ids"], given["label"], out, terms, per_file, services, Console())
     try:
         with job as done:
@@ -34,7 +32,7 @@ def _run(files: list[Path], out: Path, given: dict[str, Any]) -> None:
 
 
 @click.command()
-@click.option("--out", type=options.PATH, metavar="DIR", help="[default: fedlda-demo]")
+@click.option("--out", type=flags.PATH, metavar="DIR", help="[default: fedlda-demo]")
 def demo(out: Path | None) -> None:
     """Run a job on generated data: a bank and two online shops."""
     from fedlda.files import refuse_existing
@@ -57,12 +55,12 @@ def _unused(path: Path) -> Path:
 
 
 @click.command()
-@click.argument("initiator_file", type=options.EXISTING)
-@click.argument("participant_file", type=options.EXISTING, nargs=-1, required=True)
-@options.together(options.ids(), options.label(required=True), options.out)
-@options.together(options.terms, options.file_columns)
-@options.together(options.rpc(), options.ipfs(), options.contract(), options.confirmations)
-@options.together(options.key("A funded keystore that pays for gas."), options.scheduler)
+@click.argument("initiator_file", type=flags.EXISTING)
+@click.argument("participant_file", type=flags.EXISTING, nargs=-1, required=True)
+@flags.together(flags.ids(), flags.label(required=True), flags.out)
+@flags.together(flags.terms, flags.file_columns)
+@flags.together(flags.rpc(), flags.ipfs(), flags.contract(), flags.confirmations)
+@flags.together(flags.key("A funded keystore that pays for gas."), flags.scheduler)
 def run(initiator_file: Path, participant_file: tuple[Path, ...], out: Path, **given: Any) -> None:
     """Play every role on your own files.
 
@@ -76,18 +74,18 @@ def run(initiator_file: Path, participant_file: tuple[Path, ...], out: Path, **g
 
 
 @click.command()
-@click.argument("file", type=options.EXISTING)
-@options.together(options.ids(), options.label(), options.file_columns)
-@options.together(options.exact_ids, options.accept_exposure)
+@click.argument("file", type=flags.EXISTING)
+@flags.together(flags.ids(), flags.label(), flags.file_columns)
+@flags.together(flags.exact_ids, flags.accept_exposure)
 def check(file: Path, **given: Any) -> None:
     """Show how a file would be used. Nothing is sent."""
     from fedlda.compute import open_executor
     from fedlda.tasks.check import check
     from fedlda.tasks.inputs import options_for_one
 
-    reading = options_for_one(file, given["ids"], given["label"], options.file_options_of(given))
+    reading = options_for_one(file, given["ids"], given["label"], flags.file_options_of(given))
     with open_executor() as executor:
-        checked = check(file, reading, options.terms_of(given), executor)
+        checked = check(file, reading, flags.terms_of(given), executor)
     say("\n".join(checked.lines))
     if checked.obstacles:
         hints = dict.fromkeys(obstacle.hint for obstacle in checked.obstacles)
@@ -96,12 +94,12 @@ def check(file: Path, **given: Any) -> None:
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=options.FOLDER)
-@click.argument("files", metavar="FILE...", type=options.EXISTING, nargs=-1, required=True)
+@click.argument("folder", metavar="DIR", type=flags.FOLDER)
+@click.argument("files", metavar="FILE...", type=flags.EXISTING, nargs=-1, required=True)
 @click.option(
-    "--out", type=options.PATH, required=True, metavar="FILE", help=".csv, .tsv or .parquet"
+    "--out", type=flags.PATH, required=True, metavar="FILE", help=".csv, .tsv or .parquet"
 )
-@options.together(options.ids(required=False), options.file_format)
+@flags.together(flags.ids(required=False), flags.file_format)
 def transform(folder: Path, files: tuple[Path, ...], out: Path, **given: Any) -> None:
     """Apply saved models to new rows, offline.
 
@@ -116,7 +114,7 @@ def transform(folder: Path, files: tuple[Path, ...], out: Path, **given: Any) ->
     refuse_existing(out)
     if out.is_dir() or out.suffix.lower() not in (".csv", ".tsv", ".parquet", ".txt", ""):
         raise InputError("--out names a .csv, .tsv or .parquet file.")
-    console, per_file = Console(), options.file_options_of(given)
+    console, per_file = Console(), flags.file_options_of(given)
     with open_executor(None, console.track) as executor:
         done = transform(load_models(folder), files, given["ids"], per_file, executor, console)
         out.parent.mkdir(parents=True, exist_ok=True)

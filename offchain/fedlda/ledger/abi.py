@@ -17,8 +17,10 @@ from eth_utils.abi import (
 from eth_utils.address import to_checksum_address
 
 from fedlda.errors import FedldaError, Reason
-from fedlda.protocol.history import Complaint, History, Post
-from fedlda.protocol.job import Job, Phase, Terms
+from fedlda.jobs.history import Complaint, History, Post
+from fedlda.jobs.job import Job
+from fedlda.jobs.phases import Phase
+from fedlda.jobs.terms import Terms
 
 _ARTIFACT = json.loads(files(__package__).joinpath("FedLDA.json").read_bytes())
 BYTECODE = bytes.fromhex(_ARTIFACT["bytecode"])

@@ -50,7 +50,7 @@ class Chain(Node):
             raise Revert(b"")
         return receipt
 
-    def settled(self, send: Callable[[], Any]) -> Any:
+    def confirmed(self, send: Callable[[], Any]) -> Any:
         """Send until the receipt has its confirmations; again, if a reorganisation undoes it."""
         began, receipt = time.monotonic(), send()
         name = receipt["transactionHash"]

@@ -19,7 +19,7 @@ _GENESIS = {"difficulty": 1 << 17, "gas_limit": 30_000_000, "timestamp": 1}
 _ZERO = bytes(20)
 
 
-class Entry(msgspec.Struct, frozen=True):
+class RecordedBlock(msgspec.Struct, frozen=True):
     """One block. Replaying its transaction at its time gives its hash."""
 
     number: int
@@ -31,7 +31,7 @@ class Entry(msgspec.Struct, frozen=True):
 
 class Record(msgspec.Struct, frozen=True):
     version: int
-    blocks: Annotated[list[Entry], msgspec.Meta(max_length=1000)]
+    blocks: Annotated[list[RecordedBlock], msgspec.Meta(max_length=1000)]
 
 
 class _Rules(BerlinVM):
@@ -56,7 +56,7 @@ class EmbeddedProvider(BaseProvider):
         self._headers = [self._evm.get_canonical_head()]
         self._nonces: dict[bytes, int] = {}
         self._receipts: dict[str, dict[str, Any]] = {}
-        self._entries: list[Entry] = []
+        self._entries: list[RecordedBlock] = []
         self._methods: dict[str, Callable[..., Any]] = {
             "eth_chainId": lambda: self._evm.chain_id,
             "eth_gasPrice": lambda: 0,
@@ -78,7 +78,7 @@ class EmbeddedProvider(BaseProvider):
         with self._lock:
             return Record(1, list(self._entries))
 
-    def replay(self, record: Record) -> Entry | None:
+    def replay(self, record: Record) -> RecordedBlock | None:
         """Mine what can be mined. Returns the first entry that does not come out as recorded."""
         broken = None
         for entry in record.blocks:
@@ -125,7 +125,7 @@ class EmbeddedProvider(BaseProvider):
         }
         sender = to_checksum_address(transaction.sender)
         self._entries.append(
-            Entry(header.block_number, header.timestamp, _hex(header.hash), sender, raw)
+            RecordedBlock(header.block_number, header.timestamp, _hex(header.hash), sender, raw)
         )
         return _hex(transaction.hash)
 

@@ -9,12 +9,14 @@ from typing import Any
 from eth_account.signers.local import LocalAccount
 
 from fedlda.errors import InputError, Reason, ServiceError
+from fedlda.jobs.history import History
+from fedlda.jobs.job import Job
+from fedlda.jobs.phases import Phase
+from fedlda.jobs.terms import Terms
 from fedlda.ledger import abi
 from fedlda.ledger.abi import Revert
 from fedlda.ledger.chain import STUCK, Chain
 from fedlda.ledger.node import PATIENCE, Head
-from fedlda.protocol.history import History
-from fedlda.protocol.job import Job, Phase, Terms
 
 DEPLOY_GAS = 3_500_000
 CALL_GAS = 300_000
@@ -47,7 +49,7 @@ class Ledger:
 
     @classmethod
     def deploy(cls, connection: Chain, account: LocalAccount) -> "Ledger":
-        sent = connection.settled(
+        sent = connection.confirmed(
             lambda: connection.transact(account, None, abi.BYTECODE, DEPLOY_GAS)
         )
         return cls(connection, sent["contractAddress"])
@@ -75,7 +77,9 @@ class Ledger:
         data = abi.encode_call("create", *members, abi.encode_terms(terms))
         gas = CALL_GAS + MEMBER_GAS * (len(participants) + 3)
         try:
-            sent = self.chain.settled(lambda: self.chain.transact(account, self.address, data, gas))
+            sent = self.chain.confirmed(
+                lambda: self.chain.transact(account, self.address, data, gas)
+            )
         except Revert as error:
             raise InputError(error.message) from None
         return abi.job_number(sent["logs"][0])

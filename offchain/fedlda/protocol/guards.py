@@ -1,10 +1,11 @@
 """Refusals: jobs that cannot work, and jobs whose result would expose people."""
 
+from fedlda.encoding.features import FEW_ROWS
 from fedlda.errors import Reason, Refusal
+from fedlda.jobs.phases import INITIATOR
+from fedlda.jobs.terms import Terms
 from fedlda.limits import MAX_LABEL_WIDTH, MAX_PARTY_WIDTH, MAX_TOTAL_WIDTH
 from fedlda.maths.arrays import Indices
-from fedlda.protocol.features import FEW_ROWS
-from fedlda.protocol.job import INITIATOR, Terms
 from fedlda.protocol.labels import Shapes
 
 LEAST_ROWS = 20

@@ -6,17 +6,17 @@ import numpy as np
 
 from fedlda.crypto.keys import derive, expand
 from fedlda.errors import MemberFault, Reason, Refusal
+from fedlda.jobs.identity import Identity
+from fedlda.jobs.job import Job
 from fedlda.limits import MAX_PARTIES
 from fedlda.maths.arrays import Codes, Floats, Ring
 from fedlda.maths.ring import from_floats, to_floats
-from fedlda.protocol import wire
-from fedlda.protocol.identity import Identity
-from fedlda.protocol.job import Job
 from fedlda.protocol.labels import Shapes
 from fedlda.protocol.masks import Masks
-from fedlda.protocol.parts import Draft
 from fedlda.protocol.preparation import LONGEST
 from fedlda.protocol.result import Result
+from fedlda.wire import messages
+from fedlda.wire.sections import Draft
 
 UNIT = 2.0**28
 LARGEST_PART = 2.0**63 / UNIT / MAX_PARTIES
@@ -37,7 +37,7 @@ def send_part(me: Identity, masks: Masks, part: Floats, result_hash: bytes) -> D
         if peer != me.seat:
             mask = expand(derive(masks.pair_secrets[peer], "joint part"), masked.shape)
             masked = masked + mask if me.seat < peer else masked - mask
-    return Draft({"part": wire.view(masked)}, (result_hash,))
+    return Draft({"part": messages.view(masked)}, (result_hash,))
 
 
 def add_parts(own: Floats, parts: Iterable[Ring]) -> Floats:

@@ -9,18 +9,19 @@ from msgspec import Meta
 
 from fedlda.crypto.keys import commit, derive, expand
 from fedlda.errors import BadPayload, Reason
+from fedlda.jobs.identity import Identity
+from fedlda.jobs.job import Job
+from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR
 from fedlda.limits import MAX_CLASSES, MAX_LABEL_WIDTH, MAX_PARTY_WIDTH
 from fedlda.maths.arrays import Codes, Ring
-from fedlda.protocol import wire
-from fedlda.protocol.identity import Identity
-from fedlda.protocol.job import INITIATOR, Job
-from fedlda.protocol.parts import CHECK_COLUMNS, Draft
+from fedlda.wire import messages
+from fedlda.wire.sections import Draft
 
 Width = Annotated[int, Meta(ge=0, le=MAX_PARTY_WIDTH)]
 Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
 
 
-class Shape(wire.Message, frozen=True):
+class Shape(messages.Message, frozen=True):
     width: Width
     rank: Width
     classes: Annotated[int, Meta(ge=0, le=MAX_CLASSES)]  # 0 from a participant
@@ -51,7 +52,7 @@ class Shapes:
         return slice(sum(self.widths[:seat]), sum(self.widths[: seat + 1]))
 
 
-class Opening(wire.Message, frozen=True):
+class Opening(messages.Message, frozen=True):
     """What the coordinator needs to find the true label set."""
 
     position: Annotated[int, Meta(ge=0)]
@@ -78,11 +79,11 @@ def opening_of(me: Identity) -> Opening:
 
 def send_shape(me: Identity, shape: Shape) -> Draft:
     words = (opening_of(me).commitment(me.job),) if me.seat == INITIATOR else ()
-    return Draft({"shape": wire.encode(shape)}, words)
+    return Draft({"shape": messages.encode(shape)}, words)
 
 
-def read_shape(job: Job, sender: int, data: wire.Data) -> Shape:
-    shape = wire.decode(data, Shape)
+def read_shape(job: Job, sender: int, data: messages.Data) -> Shape:
+    shape = messages.decode(data, Shape)
     fits = 2 <= shape.classes <= MAX_LABEL_WIDTH // job.terms.label_sets
     if not min(shape.width, 1) <= shape.rank <= shape.width or (sender == INITIATOR and not fits):
         raise BadPayload(Reason.MALFORMED, "it states an impossible shape")

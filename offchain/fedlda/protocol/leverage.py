@@ -9,9 +9,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from fedlda.encoding.features import FEW_ROWS, Encoder, chunks
 from fedlda.maths.arrays import Floats, Indices
 from fedlda.maths.lda import live_directions
-from fedlda.protocol.features import FEW_ROWS, Encoder, chunks
 from fedlda.protocol.preparation import Standardised
 
 _SUSPECT = 0.05  # a direction that lives on m rows gives them leverages of about 1/m

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from fedlda.crypto.keys import KEY_BYTES, commit, derive
 from fedlda.crypto.sealing import agree
 from fedlda.errors import MemberFault, Reason
-from fedlda.protocol.identity import Identity
-from fedlda.protocol.job import Job
-from fedlda.protocol.parts import Draft
+from fedlda.jobs.identity import Identity
+from fedlda.jobs.job import Job
+from fedlda.wire.sections import Draft
 
 
 @dataclass(frozen=True)

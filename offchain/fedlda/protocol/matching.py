@@ -8,8 +8,8 @@ import numpy as np
 from fedlda.crypto import tags
 from fedlda.errors import BadPayload, Reason
 from fedlda.maths.arrays import Flags, Indices, Ring
-from fedlda.protocol import wire
-from fedlda.protocol.parts import Draft
+from fedlda.wire import messages
+from fedlda.wire.sections import Draft
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,11 +27,11 @@ def sort_tags(all_rows: Ring, usable: Flags) -> OwnTags:
 
 
 def send_tags(own: OwnTags) -> Draft:
-    return Draft({"tags": wire.view(own.tags)})
+    return Draft({"tags": messages.view(own.tags)})
 
 
-def read_tags(data: wire.Data) -> Ring:
-    found = wire.ring(data, len(data) // tags.TAG_BYTES, 2)
+def read_tags(data: messages.Data) -> Ring:
+    found = messages.ring(data, len(data) // tags.TAG_BYTES, 2)
     if not tags.is_sorted_set(found):
         raise BadPayload(Reason.MALFORMED, "its tags are repeated or out of order")
     return found
@@ -46,7 +46,7 @@ def intersect(tag_sets: Iterable[Ring]) -> Ring:
 
 
 def send_match(common: Ring) -> Draft:
-    return Draft({"common": wire.view(common)})
+    return Draft({"common": messages.view(common)})
 
 
 def align(own: OwnTags, common: Ring) -> Indices:

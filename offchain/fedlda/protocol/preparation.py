@@ -7,10 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from fedlda.crypto.keys import rotation
+from fedlda.encoding.features import Feature
+from fedlda.jobs.identity import Identity
 from fedlda.maths.arrays import Floats, Indices
 from fedlda.maths.lda import Moments, live_directions
-from fedlda.protocol.features import Feature
-from fedlda.protocol.identity import Identity
 
 # With no column longer than this, no inner product can leave the signed 64-bit range.
 LONGEST = 2.0**31

@@ -9,32 +9,32 @@ from msgspec.structs import astuple, replace
 
 from fedlda.crypto.keys import commit
 from fedlda.errors import BadPayload, Reason, Refusal
+from fedlda.jobs.identity import Identity
+from fedlda.jobs.job import Job
 from fedlda.maths.arrays import Floats
 from fedlda.maths.lda import Moments, discriminants
 from fedlda.maths.shapley import NoShares, contributions
-from fedlda.protocol import wire
-from fedlda.protocol.identity import Identity
-from fedlda.protocol.job import Job
 from fedlda.protocol.labels import Key, Shapes
-from fedlda.protocol.parts import Draft
 from fedlda.protocol.unmask import Scatter
+from fedlda.wire import messages
+from fedlda.wire.sections import Draft
 
 DECIMALS = 3  # of the contributions that data parties get: more would say more about the labels
 TOLERANCE = 1e-5  # between two machines' results, relative to a component's spread
 
-Number = Annotated[float, Meta(ge=-wire.MAX_FLOAT, le=wire.MAX_FLOAT)]
+Number = Annotated[float, Meta(ge=-messages.MAX_FLOAT, le=messages.MAX_FLOAT)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Body = TypeVar("Body")
 
 
-class Contribution(wire.Message, frozen=True):
+class Contribution(messages.Message, frozen=True):
     shapley: Number
     share: Number
     alone: Number
     without: Number
 
 
-class Result(wire.Message, frozen=True):
+class Result(messages.Message, frozen=True):
     scalings: bytes
     eigenvalues: list[Number]
     explained_variance_ratio: list[Fraction]
@@ -46,21 +46,21 @@ class Result(wire.Message, frozen=True):
     working_hash: bytes = b""
 
     def weights(self, shapes: Shapes) -> Floats:
-        return wire.floats(self.scalings, sum(shapes.widths), len(self.eigenvalues))
+        return messages.floats(self.scalings, sum(shapes.widths), len(self.eigenvalues))
 
 
-class Centroids(wire.Message, frozen=True):
+class Centroids(messages.Message, frozen=True):
     values: bytes
 
 
-class Working(wire.Message, frozen=True):
+class Working(messages.Message, frozen=True):
     """For the auditor: what the data parties may not see in full."""
 
     scatter_digest: bytes
     contributions: list[Contribution]
 
 
-class Salted(wire.Message, frozen=True):
+class Salted(messages.Message, frozen=True):
     salt: Key
     body: bytes
 
@@ -105,8 +105,8 @@ def solve(job: Job, shapes: Shapes, scatter: Scatter) -> Solution:
 
 
 def publish(me: Identity, solution: Solution) -> Draft:
-    def salted(name: str, message: wire.Message) -> bytes:
-        parts[name] = Salted(me.key(f"{name} salt"), wire.encode(message))
+    def salted(name: str, message: messages.Message) -> bytes:
+        parts[name] = Salted(me.key(f"{name} salt"), messages.encode(message))
         return parts[name].digest(me.job, type(message))
 
     parts: dict[str, Salted] = {}
@@ -116,17 +116,17 @@ def publish(me: Identity, solution: Solution) -> Draft:
         working_hash=salted("working", solution.working),
     )
     result_hash = salted("result", result)
-    return Draft({name: wire.encode(part) for name, part in parts.items()}, (result_hash,))
+    return Draft({name: messages.encode(part) for name, part in parts.items()}, (result_hash,))
 
 
-def _opened(job: Job, kind: type[Body], digest: bytes, data: wire.Data) -> Body:
-    salted = wire.decode(data, Salted)
+def _opened(job: Job, kind: type[Body], digest: bytes, data: messages.Data) -> Body:
+    salted = messages.decode(data, Salted)
     if salted.digest(job, kind) != digest:
         raise BadPayload(Reason.RESULT, "the result that it sent does not match the posted hash")
-    return wire.decode(salted.body, kind)
+    return messages.decode(salted.body, kind)
 
 
-def read_result(job: Job, shapes: Shapes, result_hash: bytes, data: wire.Data) -> Result:
+def read_result(job: Job, shapes: Shapes, result_hash: bytes, data: messages.Data) -> Result:
     result = _opened(job, Result, result_hash, data)
     result.weights(shapes)
     kept = len(result.eigenvalues)
@@ -139,12 +139,12 @@ def read_result(job: Job, shapes: Shapes, result_hash: bytes, data: wire.Data) -
     return result
 
 
-def read_centroids(job: Job, shapes: Shapes, result: Result, data: wire.Data) -> Floats:
+def read_centroids(job: Job, shapes: Shapes, result: Result, data: messages.Data) -> Floats:
     values = _opened(job, Centroids, result.centroids_hash, data).values
-    return wire.floats(values, shapes.classes, len(result.eigenvalues))
+    return messages.floats(values, shapes.classes, len(result.eigenvalues))
 
 
-def read_working(job: Job, result: Result, data: wire.Data) -> Working:
+def read_working(job: Job, result: Result, data: messages.Data) -> Working:
     return _opened(job, Working, result.working_hash, data)
 
 

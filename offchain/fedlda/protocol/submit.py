@@ -8,22 +8,22 @@ import numpy as np
 from msgspec import Meta
 
 from fedlda.crypto.keys import derive, expand
+from fedlda.jobs.identity import Identity
+from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR
 from fedlda.maths.arrays import Codes, Floats, Indices, Ring
 from fedlda.maths.ring import combine, cross, from_floats
-from fedlda.protocol import wire
-from fedlda.protocol.identity import Identity
-from fedlda.protocol.job import INITIATOR
 from fedlda.protocol.labels import Opening, Shapes, opening_of
 from fedlda.protocol.masks import Masks
-from fedlda.protocol.parts import CHECK_COLUMNS, Draft
 from fedlda.protocol.preparation import LONGEST, Preparation
+from fedlda.wire import messages
+from fedlda.wire.sections import Draft
 
 # Keyed by what is multiplied and by two seats: ("rows", e, f) goes towards E_e'E_f, and
 # ("labels", 0, f) towards the class sums of party f.
 Products: TypeAlias = dict[tuple[str, int, int], Ring]
 
 
-class Sums(wire.Message, frozen=True):
+class Sums(messages.Message, frozen=True):
     factor: Annotated[float, Meta(ge=1, le=LONGEST)]
     checks: bytes  # K'
     row_products: list[bytes]  # one per data party: V, or in the sender's own place F'F
@@ -111,4 +111,4 @@ def send_sums(
         counts.tolist() if leads else [],
         opening_of(me) if leads else None,
     )
-    return Draft({"sums": wire.encode(sums)})
+    return Draft({"sums": messages.encode(sums)})

@@ -8,14 +8,14 @@ import numpy as np
 
 from fedlda.crypto.keys import commit, expand
 from fedlda.errors import BadPayload, MemberFault, Reason
+from fedlda.jobs.job import Job
+from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR
 from fedlda.maths.arrays import Indices, Ring
 from fedlda.maths.lda import Moments, is_semidefinite
 from fedlda.maths.ring import cross, to_floats
-from fedlda.protocol import wire
-from fedlda.protocol.job import INITIATOR, Job
 from fedlda.protocol.labels import Opening, Shapes
-from fedlda.protocol.parts import CHECK_COLUMNS
 from fedlda.protocol.submit import Products, Sums
+from fedlda.wire import messages
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,8 +33,8 @@ class Scatter:
     digest: bytes  # of the exact sums, which are the same on every machine
 
 
-def read_sums(job: Job, shapes: Shapes, sender: int, data: wire.Data) -> Submission:
-    sums, leads = wire.decode(data, Sums), sender == INITIATOR
+def read_sums(job: Job, shapes: Shapes, sender: int, data: messages.Data) -> Submission:
+    sums, leads = messages.decode(data, Sums), sender == INITIATOR
     lengths = len(sums.row_products), len(sums.label_products), len(sums.counts)
     if lengths != ((job.parties, job.parties, shapes.classes) if leads else (job.parties, 1, 0)):
         raise BadPayload(Reason.MALFORMED, "it sent the wrong number of products")
@@ -46,11 +46,11 @@ def read_sums(job: Job, shapes: Shapes, sender: int, data: wire.Data) -> Submiss
     for peer, product in enumerate(sums.row_products):
         e, f = sorted((sender, peer))
         shape = (width, width) if e == f else (wide(e), wide(f))
-        products["rows", e, f] = wire.ring(product, *shape)
+        products["rows", e, f] = messages.ring(product, *shape)
     for f, product in enumerate(sums.label_products, sender):
         shape = (shapes.classes, width) if f == INITIATOR else (shapes.label_width, wide(f))
-        products["labels", INITIATOR, f] = wire.ring(product, *shape)
-    checks = wire.ring(sums.checks, CHECK_COLUMNS, width)
+        products["labels", INITIATOR, f] = messages.ring(product, *shape)
+    checks = messages.ring(sums.checks, CHECK_COLUMNS, width)
     return Submission(sums.factor, checks, products, np.array(sums.counts), sums.opening)
 
 

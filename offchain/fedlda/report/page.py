@@ -7,9 +7,9 @@ import jinja2
 import numpy as np
 
 from fedlda.crypto import cid
+from fedlda.encoding.model import Model
+from fedlda.jobs.history import History, when
 from fedlda.maths.arrays import Codes, Floats
-from fedlda.protocol.history import History, when
-from fedlda.protocol.model import Model
 from fedlda.report import charts
 from fedlda.report.summary import Summary
 

@@ -4,9 +4,9 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from fedlda.encoding.model import Classifier
 from fedlda.maths import classify
 from fedlda.maths.arrays import Floats
-from fedlda.protocol.model import Classifier
 from fedlda.tables.rows import Rows, components
 from fedlda.tables.text import canonical
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
-from fedlda.protocol.history import History
+from fedlda.jobs.history import History
 
 
 class Objection(msgspec.Struct, frozen=True):

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import msgspec
 from msgspec.structs import astuple
 
+from fedlda.jobs.history import History
+from fedlda.jobs.phases import Phase
 from fedlda.maths.shapley import NoShares
-from fedlda.protocol.history import History
-from fedlda.protocol.job import Phase
 from fedlda.protocol.labels import Shapes
 from fedlda.protocol.result import Contribution, Result
 from fedlda.report.scores import Quality

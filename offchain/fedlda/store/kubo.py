@@ -17,8 +17,8 @@ from ipfshttpclient import exceptions
 
 from fedlda.crypto import cid
 from fedlda.errors import InputError, ServiceError
-from fedlda.protocol.manifest import BLOCK_BYTES
 from fedlda.store.blocks import Patience, missing
+from fedlda.wire.manifest import BLOCK_BYTES
 
 # The client passes urllib3 an argument that it no longer needs.
 warnings.filterwarnings("ignore", "The 'strict' parameter", module="urllib3")

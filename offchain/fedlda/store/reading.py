@@ -9,20 +9,20 @@ import numpy as np
 from fedlda.crypto import cid
 from fedlda.crypto.sealing import ContentKey
 from fedlda.errors import BadPayload, Reason, blaming
+from fedlda.jobs.history import Post
+from fedlda.jobs.identity import Identity
+from fedlda.jobs.job import Job
 from fedlda.limits import MAX_ROWS
 from fedlda.maths.arrays import Ring
-from fedlda.protocol import manifest, parts
-from fedlda.protocol.history import Post
-from fedlda.protocol.identity import Identity
-from fedlda.protocol.job import Job
-from fedlda.protocol.manifest import BLOCK_BYTES, INDEX_BYTES, PAGE_LINKS, Layout, Link, Manifest
 from fedlda.store.blocks import BlockStore, Patience, fetch
+from fedlda.wire import manifest, sections
+from fedlda.wire.manifest import BLOCK_BYTES, INDEX_BYTES, PAGE_LINKS, Layout, Link, Manifest
 
 Meaning = TypeVar("Meaning")
 
 
 @dataclass(frozen=True)
-class PartReader:
+class SectionReader:
     """Self-contained, so that it can go to a worker."""
 
     store: BlockStore
@@ -56,15 +56,17 @@ class Payload:
             if not cid.is_a(cid.DAG_CBOR, post.cid):
                 raise BadPayload(Reason.MALFORMED, "what it posted is not a manifest's CID")
             self.manifest = self._index(post.cid, Manifest)
-            parts.check_manifest(self.manifest, parts.rules(job, post.phase, post.sender), rows)
-            self.blocks = {name: self._list(part) for name, part in self.manifest.parts.items()}
+            sections.check_manifest(self.manifest, job.sections(post.phase, post.sender), rows)
+            self.blocks = {
+                name: self._list(section) for name, section in self.manifest.sections.items()
+            }
 
     def _index(self, name: bytes, kind: type[Meaning]) -> Meaning:
         return manifest.decode(fetch(self._store, name, INDEX_BYTES, self._patience), kind)
 
-    def _list(self, part: manifest.Part) -> list[bytes]:
-        count = part.layout.blocks
-        names, paged = manifest.targets(part.links, count)
+    def _list(self, section: manifest.Section) -> list[bytes]:
+        count = section.layout.blocks
+        names, paged = manifest.targets(section.links, count)
         if not paged:
             return names
         blocks: list[bytes] = []
@@ -81,20 +83,22 @@ class Payload:
                 self._store.pin(self._post.cid, self._patience)
             self._pinned = True
 
-    def stream(self, me: Identity, name: str, layout: Layout) -> PartReader:
-        post, part = self._post, self.manifest.parts[name]
+    def stream(self, me: Identity, name: str, layout: Layout) -> SectionReader:
+        post, section = self._post, self.manifest.sections[name]
         with blaming(post.sender):
-            if part.layout != layout:
-                raise BadPayload(Reason.MALFORMED, f"its {name} part has the wrong shape")
-            context = parts.context(self._job, post.phase, post.sender, name)
+            if section.layout != layout:
+                raise BadPayload(Reason.MALFORMED, f"its {name} section has the wrong shape")
+            context = sections.context(self._job, post.phase, post.sender, name)
             key = ContentKey.unwrap(
-                dict(part.keys)[me.seat], me.private_key, context, part.key_hash
+                dict(section.keys)[me.seat], me.private_key, context, section.key_hash
             )
         self.pin()
-        return PartReader(self._store, self._patience, post.sender, key, layout, self.blocks[name])
+        return SectionReader(
+            self._store, self._patience, post.sender, key, layout, self.blocks[name]
+        )
 
     def read(self, me: Identity, name: str, decode: Callable[[memoryview], Meaning]) -> Meaning:
-        layout = Layout(self.manifest.parts[name].size)
+        layout = Layout(self.manifest.sections[name].size)
         reader = self.stream(me, name, layout)
         # Grown as blocks prove to exist: the size is only the sender's word.
         data, scratch = bytearray(), memoryview(bytearray(min(layout.stride, layout.size)))

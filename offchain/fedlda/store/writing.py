@@ -8,16 +8,16 @@ from fedlda.crypto import cid
 from fedlda.crypto.keys import KEY_BYTES
 from fedlda.crypto.sealing import ContentKey
 from fedlda.errors import BadPayload, ServiceError
-from fedlda.protocol import manifest, parts
-from fedlda.protocol.identity import Identity
-from fedlda.protocol.job import Phase
-from fedlda.protocol.manifest import Layout, Manifest, Part
-from fedlda.protocol.wire import Data
+from fedlda.jobs.identity import Identity
+from fedlda.jobs.phases import Phase
 from fedlda.store.blocks import BlockStore, Patience, put
+from fedlda.wire import manifest, sections
+from fedlda.wire.manifest import Layout, Manifest, Section
+from fedlda.wire.messages import Data
 
 
 @dataclass(frozen=True)
-class PartWriter:
+class SectionWriter:
     """Small and self-contained, so that it can go to a worker."""
 
     store: BlockStore
@@ -36,20 +36,24 @@ class PayloadWriter:
         self, store: BlockStore, me: Identity, phase: Phase, keys: Sequence[bytes]
     ) -> None:
         self._store, self._me, self._phase, self._keys = store, me, phase, keys
-        self._parts: dict[str, Part] = {}
+        self._sections: dict[str, Section] = {}
 
-    def begin(self, name: str, layout: Layout) -> PartWriter:
-        context = parts.context(self._me.job, self._phase, self._me.seat, name)
-        return PartWriter(self._store, ContentKey(secrets.token_bytes(KEY_BYTES), context), layout)
+    def begin(self, name: str, layout: Layout) -> SectionWriter:
+        context = sections.context(self._me.job, self._phase, self._me.seat, name)
+        return SectionWriter(
+            self._store, ContentKey(secrets.token_bytes(KEY_BYTES), context), layout
+        )
 
-    def end(self, name: str, writer: PartWriter, written: Iterable[list[bytes]]) -> None:
+    def end(self, name: str, writer: SectionWriter, written: Iterable[list[bytes]]) -> None:
         links, pages = manifest.paginate([block for blocks in written for block in blocks])
         for page in pages:
             put(self._store, cid.DAG_CBOR, page)
-        readers = parts.rules(self._me.job, self._phase, self._me.seat)[name].readers
+        readers = self._me.job.sections(self._phase, self._me.seat)[name].readers
         wrapped = [(seat, writer.key.wrap(self._keys[seat])) for seat in readers]
         layout = writer.layout
-        self._parts[name] = Part(layout.size, layout.stride, writer.key.digest, wrapped, links)
+        self._sections[name] = Section(
+            layout.size, layout.stride, writer.key.digest, wrapped, links
+        )
 
     def add(self, name: str, message: Data) -> None:
         writer, data = self.begin(name, Layout(len(message))), memoryview(message)
@@ -58,7 +62,7 @@ class PayloadWriter:
 
     def finish(self) -> bytes:
         """The manifest, which alone holds the wrapped keys; empty if the post has no payload."""
-        return manifest.encode(Manifest(1, self._parts)) if self._parts else b""
+        return manifest.encode(Manifest(1, self._sections)) if self._sections else b""
 
 
 def release(store: BlockStore, finished: bytes, patience: Patience) -> bytes:

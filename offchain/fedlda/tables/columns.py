@@ -6,9 +6,9 @@ from functools import partial
 import polars as pl
 
 from fedlda.compute.executor import Executor, Held
+from fedlda.encoding.columns import Column
 from fedlda.errors import InputError, counted
 from fedlda.limits import MAX_CATEGORIES
-from fedlda.protocol.features import Column
 from fedlda.tables.options import Options
 from fedlda.tables.scanning import Overview
 from fedlda.tables.settling import Spellings, codes_of, spellings_of

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
+from fedlda.encoding.columns import Column
+from fedlda.encoding.model import Model
 from fedlda.errors import InputError
 from fedlda.limits import MAX_PARTY_WIDTH
-from fedlda.protocol.features import Column
-from fedlda.protocol.model import Model
 
 _PANDAS_INDEX = ("Unnamed: ", "__index_level_")
 

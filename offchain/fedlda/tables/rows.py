@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from fedlda.compute.executor import Output
+from fedlda.encoding import products
+from fedlda.encoding.features import Encoder
+from fedlda.encoding.model import Model
 from fedlda.errors import InputError
 from fedlda.files import written_aside
 from fedlda.maths.arrays import Array, Codes, Floats, Indices, stack
-from fedlda.protocol import features
-from fedlda.protocol.features import Encoder
-from fedlda.protocol.model import Model
 from fedlda.tables.partition import ids_of
 from fedlda.tables.table import Table
 from fedlda.tables.text import defuse
@@ -65,7 +65,7 @@ class Rows:
 
     def project(self, model: Model) -> tuple[Floats, Floats]:
         """The party's part, and the rows under LDA on the initiator's columns alone."""
-        work = partial(features.project, Encoder(self.table.columns, model.features), model.weights)
+        work = partial(products.project, Encoder(self.table.columns, model.features), model.weights)
         both = np.empty((len(self), model.weights.shape[1]), order="F")
         stack(self.map(work, label="Reducing"), both)
         return both[:, : model.components], both[:, model.components :]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from fedlda.encoding.columns import Column
 from fedlda.limits import MAX_CATEGORIES
 from fedlda.maths.arrays import Floats
-from fedlda.protocol.features import Column
 from fedlda.tables import dates, text
 from fedlda.tables.scanning import Scanned
 

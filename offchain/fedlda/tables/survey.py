@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fedlda.encoding.columns import Column, Kind, Notation
 from fedlda.errors import InputError
 from fedlda.limits import MAX_MAGNITUDE
 from fedlda.maths.arrays import Floats
-from fedlda.protocol.features import Column, Kind, Notation
 from fedlda.tables.dates import from_compact, read_dates
 from fedlda.tables.numbers import is_blank, read_numbers
 from fedlda.tables.options import Options

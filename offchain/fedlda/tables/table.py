@@ -11,10 +11,10 @@ import polars as pl
 from blake3 import blake3
 
 from fedlda.compute.executor import Executor, Held
+from fedlda.encoding.columns import Column
 from fedlda.errors import InputError, counted
 from fedlda.limits import MAX_ROWS
 from fedlda.maths.arrays import Codes, Flags, Indices, Ring, stack
-from fedlda.protocol.features import Column
 from fedlda.tables import partition
 from fedlda.tables.columns import decide_columns
 from fedlda.tables.options import Options

@@ -7,8 +7,8 @@ import numpy as np
 from msgspec import structs
 
 from fedlda.agents.folder import SECRET, SUMMARY
-from fedlda.audit.job import audit_job
-from fedlda.audit.verdict import Audit, Check, passed
+from fedlda.audit.auditing import audit_job
+from fedlda.audit.findings import Audit, Check, passed
 from fedlda.compute.executor import Executor
 from fedlda.errors import InputError
 from fedlda.files import read_json

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from fedlda.agents.encoding import encode
 from fedlda.compute.executor import Executor
+from fedlda.encoding.columns import Column
 from fedlda.errors import Refusal
+from fedlda.jobs.terms import Terms
 from fedlda.protocol import guards
-from fedlda.protocol.features import Column
-from fedlda.protocol.job import Terms
 from fedlda.tables.options import Options
 from fedlda.tables.rows import Rows
 from fedlda.tables.sources import Source

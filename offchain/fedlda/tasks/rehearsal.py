@@ -14,18 +14,18 @@ from fedlda.agents.auditor import observe
 from fedlda.agents.coordinator import coordinate
 from fedlda.agents.outputs import Trained, write_findings, write_rows
 from fedlda.agents.party import Outcome, train
-from fedlda.agents.setting import Observer, Setting
+from fedlda.agents.workplace import Observer, Workplace
 from fedlda.compute.executor import Executor
+from fedlda.encoding.model import Model
 from fedlda.errors import JobFailed, Refusal
 from fedlda.files import write_json
+from fedlda.jobs.history import History
+from fedlda.jobs.terms import Terms
 from fedlda.ledger.accounts import new_account, parse_address
 from fedlda.ledger.chain import Chain
 from fedlda.ledger.embedded import EmbeddedProvider
 from fedlda.ledger.ledger import DEPLOY_GAS, MEMBER_BUDGET, Ledger
 from fedlda.ledger.node import Stopped, shareable
-from fedlda.protocol.history import History
-from fedlda.protocol.job import Terms
-from fedlda.protocol.model import Model
 from fedlda.report.summary import Summary
 from fedlda.store.blocks import FolderStore
 from fedlda.tables.rows import add_parts, components
@@ -70,15 +70,15 @@ def rehearse(
     write_json(out / INDEX, RunIndex(1, number, ledger.address, names, addresses, *places))
     if not kubo:
         (out / STORE).mkdir()
-    setting = Setting(ledger, kubo or FolderStore((out / STORE).resolve()), executor, observer)
+    workplace = Workplace(ledger, kubo or FolderStore((out / STORE).resolve()), executor, observer)
 
     def party(table: Table, account: LocalAccount) -> Outcome:
-        return train(setting, account, history, lambda: table, member_folder(out, table.name))
+        return train(workplace, account, history, lambda: table, member_folder(out, table.name))
 
     agents: list[Callable[[], Any]] = [
         *(partial(party, table, account) for table, account in zip(tables, accounts, strict=False)),
-        partial(coordinate, setting, accounts[-2], history, member_folder(out, CHECKERS[0])),
-        partial(observe, setting, accounts[-1], history, member_folder(out, CHECKERS[1])),
+        partial(coordinate, workplace, accounts[-2], history, member_folder(out, CHECKERS[0])),
+        partial(observe, workplace, accounts[-1], history, member_folder(out, CHECKERS[1])),
     ]
     try:
         *outcomes, solved, _ = _play(chain, agents, [*names, *CHECKERS])

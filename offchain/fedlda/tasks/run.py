@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedlda.agents.setting import Observer
+from fedlda.agents.workplace import Observer
 from fedlda.compute import open_executor
 from fedlda.errors import InputError
+from fedlda.jobs.terms import Terms
 from fedlda.limits import MAX_PARTIES
 from fedlda.maths.ring import load_kernels
 from fedlda.protocol import guards
-from fedlda.protocol.job import Terms
 from fedlda.tables.options import Options
 from fedlda.tables.sources import Source, name_of
 from fedlda.tasks.inputs import options_for, reading

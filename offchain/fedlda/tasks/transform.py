@@ -8,13 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from fedlda.agents.folder import MODEL
-from fedlda.agents.setting import Observer
+from fedlda.agents.workplace import Observer
 from fedlda.compute.executor import Executor
 from fedlda.crypto.keys import KEY_BYTES
+from fedlda.encoding.model import Model
 from fedlda.errors import InputError
 from fedlda.files import read_json
 from fedlda.protocol import guards, matching
-from fedlda.protocol.model import Model
 from fedlda.report import scores
 from fedlda.report.scores import Quality
 from fedlda.tables.options import Options

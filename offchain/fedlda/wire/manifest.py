@@ -1,4 +1,4 @@
-"""A payload's table of contents, in canonical DAG-CBOR, and how its parts are cut into blocks."""
+"""A payload's table of contents, in canonical DAG-CBOR, and how sections are cut into blocks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Link:
         self.target = target
 
 
-class Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     size: Annotated[int, msgspec.Meta(ge=0)]
     stride: Annotated[int, msgspec.Meta(ge=8 * BLOCK_ROWS)]
     key_hash: bytes
@@ -40,7 +40,7 @@ class Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     version: Literal[1]
-    parts: dict[str, Part]
+    sections: dict[str, Section] = msgspec.field(name="parts")
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _link(_: type, tag: object) -> Link:
 
 
 def paginate(blocks: Sequence[bytes]) -> tuple[list[Link], list[bytes]]:
-    """The links for a part's entry, and the pages that they lead to, if it needs any."""
+    """The links for a section's entry, and the pages that they lead to, if it needs any."""
     links = [Link(block) for block in blocks]
     if len(links) <= PAGE_LINKS:
         return links, []
@@ -124,7 +124,7 @@ def targets(links: Sequence[Link], blocks: int) -> tuple[list[bytes], bool]:
     paged = blocks > PAGE_LINKS
     kind, count = (cid.DAG_CBOR, _ceiling(blocks, PAGE_LINKS)) if paged else (cid.RAW, blocks)
     if len(links) != count or not all(cid.is_a(kind, link.target) for link in links):
-        raise BadPayload(Reason.MALFORMED, "a part's links do not fit its size")
+        raise BadPayload(Reason.MALFORMED, "a section's links do not fit its size")
     names = [link.target for link in links]
     refuse_repeats(names)
     return names, paged
@@ -133,4 +133,4 @@ def targets(links: Sequence[Link], blocks: int) -> tuple[list[bytes], bool]:
 def refuse_repeats(names: Sequence[bytes]) -> None:
     """Sealed blocks all differ. Repeats would let a small payload cost its readers any time."""
     if len(set(names)) < len(names):
-        raise BadPayload(Reason.MALFORMED, "a part links to one block twice")
+        raise BadPayload(Reason.MALFORMED, "a section links to one block twice")

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 from fedlda.crypto.keys import commit
 from fedlda.errors import Reason
-from fedlda.protocol.job import Job, Phase
+from fedlda.jobs.job import Job
+from fedlda.jobs.phases import Phase
 
 
 @dataclass(frozen=True)

@@ -7,33 +7,16 @@ blank number or an unseen category; either counts as the training mean.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import msgspec
 import numpy as np
 
+from fedlda.encoding.columns import Column, Kind, Notation
 from fedlda.errors import counted
-from fedlda.maths.arrays import Codes, Floats, Indices
+from fedlda.maths.arrays import Floats, Indices
 
 FEW_ROWS = 5  # the weight of a column that marks fewer people tells their labels
 _CHUNK_ROWS = 2048
-
-Kind = Literal["number", "date", "category"]
-
-
-class Notation(msgspec.Struct, frozen=True, omit_defaults=True):
-    """How a column was written in training. New rows may be too few to show it."""
-
-    reading: Literal["comma", "dmy", "mdy"] | None = None
-    currency: str | None = None
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    kind: Kind
-    categories: tuple[str, ...] = ()
-    notation: Notation = Notation()
 
 
 class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -182,24 +165,3 @@ def _pool(counts: Counter[float], least: int) -> tuple[list[list[float]], str]:
         groups.append(rare)
         said += "pooled into one"
     return (groups, said) if len(groups) > 1 else ([], "is left out: its categories are too rare")
-
-
-def scatter(
-    encode: Encoder, classes: int, cells: Floats, rows: Indices, labels: Codes
-) -> tuple[Floats, Floats]:
-    """X'X and the class sums of the encoded rows."""
-    width = encode(cells[:0]).shape[1]
-    products, sums = np.zeros((width, width)), np.zeros((classes, width))
-    for chunk, taken in chunks(cells, rows):
-        encoded = encode(taken)
-        products += encoded.T @ encoded
-        sums += np.eye(classes).take(labels[chunk], axis=0).T @ encoded
-    return products, sums
-
-
-def project(encode: Encoder, weights: Floats, cells: Floats, rows: Indices) -> Floats:
-    """Each component lies in one place, as output files want it."""
-    reduced = np.empty((weights.shape[1], len(rows)))
-    for chunk, taken in chunks(cells, rows):
-        np.matmul(weights.T, encode(taken).T, out=reduced[:, chunk])
-    return reduced.T

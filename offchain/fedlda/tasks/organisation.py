@@ -13,13 +13,13 @@ from fedlda.agents.folder import MODEL
 from fedlda.agents.member import seat_of
 from fedlda.agents.party import train
 from fedlda.agents.scoring import score
-from fedlda.agents.setting import Observer, Setting
+from fedlda.agents.workplace import Observer, Workplace
 from fedlda.compute import open_executor
+from fedlda.encoding.model import Model
 from fedlda.errors import InputError
 from fedlda.files import read_json
-from fedlda.protocol.history import History
-from fedlda.protocol.job import INITIATOR
-from fedlda.protocol.model import Model
+from fedlda.jobs.history import History
+from fedlda.jobs.phases import INITIATOR
 from fedlda.report.summary import ScoringSummary, Summary
 from fedlda.tables.options import Options
 from fedlda.tables.table import read_table
@@ -28,7 +28,7 @@ from fedlda.tasks.services import Services
 
 @dataclass(frozen=True)
 class Seated:
-    setting: Setting
+    workplace: Workplace
     account: LocalAccount
     history: History
     seat: int
@@ -49,13 +49,13 @@ def seated(
     observer.notice(f"Terms: {job.terms.describe()}.")
     store = services.kubo()
     with open_executor(services.scheduler, observer.track) as executor:
-        yield Seated(Setting(ledger, store, executor, observer), account, history, seat)
+        yield Seated(Workplace(ledger, store, executor, observer), account, history, seat)
 
 
 def hold_data(
     member: Seated, file: Path, options: Options, consent: Consent, model: Path | None, out: Path
 ) -> Summary | ScoringSummary:
-    setting, history, job = member.setting, member.history, member.history.job
+    workplace, history, job = member.workplace, member.history, member.history.job
     consent.check(job, member.seat)
     options = replace(options, exact_ids=job.terms.exact_ids)
     if job.terms.scores:
@@ -64,13 +64,13 @@ def hold_data(
                 f"Job {job.number} scores new rows.", "Pass the trained job's `model`."
             )
         saved = read_json(model / MODEL, Model)
-        read = partial(read_table, file, options.for_model(saved), setting.executor)
-        return score(setting, member.account, history, saved, read, out)
+        read = partial(read_table, file, options.for_model(saved), workplace.executor)
+        return score(workplace, member.account, history, saved, read, out)
 
     if model or (member.seat == INITIATOR and not options.label):
         hint = "The initiator passes `label`, and nobody passes `model`."
         raise InputError(f"Job {job.number} trains a model.", hint)
     if consent.joint and not job.terms.joint:
-        setting.observer.notice("The job was created without `joint`, so no parts are shared.")
-    read = partial(read_table, file, options, setting.executor)
-    return train(setting, member.account, history, read, out).summary
+        workplace.observer.notice("The job was created without `joint`, so no parts are shared.")
+    read = partial(read_table, file, options, workplace.executor)
+    return train(workplace, member.account, history, read, out).summary

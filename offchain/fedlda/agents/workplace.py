@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fedlda.compute.executor import Executor, Output, untracked
-from fedlda.protocol.history import History
+from fedlda.jobs.history import History
 from fedlda.store.blocks import BlockStore
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Observer:
 
 
 @dataclass(frozen=True)
-class Setting:
+class Workplace:
     ledger: "Ledger"
     store: BlockStore
     executor: Executor

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from fedlda.protocol.job import Job
+from fedlda.jobs.job import Job
 from fedlda.report.summary import Party
 
 

@@ -1,18 +1,11 @@
-"""Phase Reduce: a party's rows of W as a model over its own named columns."""
-
-from collections.abc import Sequence
-from contextlib import suppress
+"""A party's model: a weight for each of its features."""
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
 
-from fedlda.errors import Refusal
+from fedlda.encoding.columns import Column
+from fedlda.encoding.features import Feature
 from fedlda.maths.arrays import Floats
-from fedlda.maths.lda import discriminants
-from fedlda.protocol.features import Column, Feature
-from fedlda.protocol.job import Terms
-from fedlda.protocol.preparation import Preparation
 
 
 class Classifier(msgspec.Struct, frozen=True):
@@ -67,30 +60,3 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True):
         alone = len(self.classifier.centroids_alone[0]) if self.classifier else 0
         rows = [feature.weights + feature.weights_alone for feature in self.features]
         return np.array(rows, np.float64).reshape(len(rows), self.components + alone)
-
-
-def weigh(prepared: Preparation, rotated: Floats, alone: Floats) -> list[Feature]:
-    """Undo the rotation and the scaling."""
-    scales = prepared.scales[:, None]
-    both = (prepared.rotation.T @ rotated / scales).tolist(), (alone / scales).tolist()
-    return [
-        replace(feature, weights=tuple(weights), weights_alone=tuple(own))
-        for feature, weights, own in zip(prepared.features, *both, strict=True)
-    ]
-
-
-def fit_alone(terms: Terms, prepared: Preparation, components: int) -> Floats:
-    """What the initiator would have without its partners; nothing, where LDA cannot be done."""
-    with suppress(Refusal):
-        return discriminants(prepared.moments, terms.shrinkage).scalings[:, :components]
-    return np.zeros((len(prepared.features), 0))
-
-
-def classifier(
-    label: str, classes: Sequence[str], prepared: Preparation, centroids: Floats, alone: Floats
-) -> Classifier:
-    own = prepared.moments
-    priors = (own.counts / own.rows).tolist()
-    return Classifier(
-        label, list(classes), priors, centroids.tolist(), (own.means @ alone).tolist()
-    )

@@ -4,9 +4,7 @@ from dataclasses import dataclass, field
 
 from fedlda.crypto import sealing
 from fedlda.crypto.keys import derive
-from fedlda.errors import blaming
-from fedlda.protocol.job import Job
-from fedlda.protocol.parts import Draft
+from fedlda.jobs.job import Job
 
 
 @dataclass(frozen=True)
@@ -25,14 +23,3 @@ class Identity:
     @property
     def public_key(self) -> bytes:
         return sealing.public_key(self.private_key)
-
-
-def join(me: Identity) -> Draft:
-    return Draft(words=(me.public_key,))
-
-
-def check_keys(me: Identity, keys: list[bytes]) -> None:
-    """Every member, after Join: nothing can be sealed to a degenerate key."""
-    for seat, key in enumerate(keys):
-        with blaming(seat):
-            sealing.agree(me.private_key, key)

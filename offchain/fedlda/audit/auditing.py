@@ -6,13 +6,13 @@ from pathlib import Path
 from fedlda.agents.folder import identity_in
 from fedlda.agents.inbox import Inbox
 from fedlda.audit import public
+from fedlda.audit.findings import Audit, Check, Step, passed
 from fedlda.audit.full import Replay
-from fedlda.audit.verdict import Audit, Check, Step, passed
 from fedlda.compute.executor import Executor
 from fedlda.crypto import cid
 from fedlda.errors import InputError
+from fedlda.jobs.history import History, when
 from fedlda.ledger.ledger import Ledger
-from fedlda.protocol.history import History, when
 from fedlda.report.summary import parties_of
 from fedlda.store.blocks import BlockStore
 

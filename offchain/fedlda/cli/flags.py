@@ -14,7 +14,7 @@ from fedlda.errors import InputError
 if TYPE_CHECKING:
     from eth_account.signers.local import LocalAccount
 
-    from fedlda.protocol.job import Terms
+    from fedlda.jobs.terms import Terms
     from fedlda.tasks.services import Services
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -128,7 +128,7 @@ def file_options_of(given: dict[str, Any]) -> dict[str, tuple[str, ...]]:
 
 
 def terms_of(given: dict[str, Any]) -> "Terms":
-    from fedlda.protocol.job import Terms
+    from fedlda.jobs.terms import Terms
 
     chosen = {f.name: given[f.name] for f in fields(Terms) if given.get(f.name) is not None}
     if chosen.get("shrinkage", "auto") != "auto":

@@ -1,0 +1,23 @@
+"""What a column of a table is, once it has been read."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+Kind = Literal["number", "date", "category"]
+
+
+class Notation(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How a column was written in training. New rows may be too few to show it."""
+
+    reading: Literal["comma", "dmy", "mdy"] | None = None
+    currency: str | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    categories: tuple[str, ...] = ()
+    notation: Notation = Notation()

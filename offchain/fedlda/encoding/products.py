@@ -1,0 +1,27 @@
+"""Products of encoded rows, taken a few rows at a time."""
+
+import numpy as np
+
+from fedlda.encoding.features import Encoder, chunks
+from fedlda.maths.arrays import Codes, Floats, Indices
+
+
+def scatter(
+    encode: Encoder, classes: int, cells: Floats, rows: Indices, labels: Codes
+) -> tuple[Floats, Floats]:
+    """X'X and the class sums of the encoded rows."""
+    width = encode(cells[:0]).shape[1]
+    products, sums = np.zeros((width, width)), np.zeros((classes, width))
+    for chunk, taken in chunks(cells, rows):
+        encoded = encode(taken)
+        products += encoded.T @ encoded
+        sums += np.eye(classes).take(labels[chunk], axis=0).T @ encoded
+    return products, sums
+
+
+def project(encode: Encoder, weights: Floats, cells: Floats, rows: Indices) -> Floats:
+    """Each component lies in one place, as output files want it."""
+    reduced = np.empty((weights.shape[1], len(rows)))
+    for chunk, taken in chunks(cells, rows):
+        np.matmul(weights.T, encode(taken).T, out=reduced[:, chunk])
+    return reduced.T

@@ -1,0 +1,72 @@
+"""A job and its members."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from fedlda.crypto.keys import commit
+from fedlda.jobs.phases import SCORING, TRAINING, Phase, Rules, Turns
+from fedlda.jobs.terms import Terms
+
+
+@dataclass(frozen=True)
+class Job:
+    chain_id: int
+    contract: str
+    number: int
+    members: tuple[str, ...]  # addresses: the data parties, the coordinator, then any auditor
+    parties: int
+    terms: Terms
+
+    @cached_property
+    def id(self) -> bytes:
+        """Goes into every key and commitment, so that none serves in another job."""
+        return commit("job", self.chain_id, self.contract, self.number)
+
+    @property
+    def seats(self) -> range:
+        return range(len(self.members))
+
+    @property
+    def data_parties(self) -> range:
+        return range(self.parties)
+
+    @property
+    def participants(self) -> range:
+        return range(1, self.parties)
+
+    @property
+    def coordinator(self) -> int:
+        return self.parties
+
+    @property
+    def checkers(self) -> range:
+        """The coordinator and any auditor."""
+        return self.seats[self.parties :]
+
+    @property
+    def auditors(self) -> range:
+        return self.checkers[1:]
+
+    @property
+    def turns(self) -> Turns:
+        return SCORING if self.terms.scores else TRAINING
+
+    def after(self, phase: Phase) -> Phase:
+        return next((later for later in self.turns if later > phase), Phase.DONE)
+
+    def due(self, phase: Phase) -> range:
+        return self.turns[phase].due(self) if phase in self.turns else range(0)
+
+    def sections(self, phase: Phase, sender: int) -> Rules:
+        return self.turns[phase].sections(self, sender)
+
+    def role(self, seat: int) -> str:
+        if seat < self.parties:
+            return "participant" if seat else "initiator"
+        return "coordinator" if seat == self.coordinator else "auditor"
+
+    def title(self, seat: int) -> str:
+        return f"participant {seat}" if seat in self.participants else self.role(seat)
+
+    def describe(self, *seats: int, joiner: str = ", ") -> str:
+        return joiner.join(f"{self.title(seat)} {self.members[seat]}" for seat in seats)

@@ -1,0 +1,126 @@
+"""Each kind of job as one table: who is due in a phase, what it sends, and who can read that."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING, TypeAlias
+
+from fedlda.crypto.keys import KEY_BYTES
+from fedlda.crypto.tags import TAG_BYTES
+from fedlda.limits import MAX_CLASSES, MAX_LABEL_WIDTH, MAX_PARTY_WIDTH, MAX_TOTAL_WIDTH
+
+if TYPE_CHECKING:
+    from fedlda.jobs.job import Job
+
+INITIATOR = 0  # a member's seat is its place in the job's list of members
+CHECK_COLUMNS = 4
+SMALL = 1 << 16
+
+
+class Phase(IntEnum):
+    """The numbers are the contract's."""
+
+    JOIN = 0
+    MASKS = 1
+    TAGS = 2
+    MATCH = 3
+    LABELS = 4
+    SUBMIT = 5
+    SOLVE = 6
+    REDUCE = 7
+    CLOSE = 8
+    DONE = 9
+    FAILED = 10
+    DISPUTED = 11
+
+    @property
+    def title(self) -> str:
+        return self.name.title()
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Who can open one section of a payload, and how large it may be."""
+
+    readers: Sequence[int]
+    fixed_bytes: int = 0
+    row_bytes: int = 0
+
+
+Rules: TypeAlias = dict[str, Rule]
+
+
+@dataclass(frozen=True)
+class Turn:
+    doing: str
+    due: Callable[["Job"], range]
+    sections: Callable[["Job", int], Rules] = lambda job, sender: {}
+
+
+Turns: TypeAlias = Mapping[Phase, Turn]
+
+
+def _masks(job: "Job", sender: int) -> Rules:
+    return {"seed": Rule(job.data_parties, KEY_BYTES)}
+
+
+def _tags(job: "Job", sender: int) -> Rules:
+    return {"tags": Rule(job.checkers, row_bytes=TAG_BYTES)}
+
+
+def _match(job: "Job", sender: int) -> Rules:
+    return {"common": Rule(job.seats, row_bytes=TAG_BYTES)}
+
+
+def _labels(job: "Job", sender: int) -> Rules:
+    rules = {"shape": Rule(job.seats, SMALL)}
+    if sender == INITIATOR:
+        rules["labels"] = Rule(job.participants, row_bytes=8 * MAX_LABEL_WIDTH)
+    return rules
+
+
+def _submit(job: "Job", sender: int) -> Rules:
+    side = MAX_TOTAL_WIDTH + MAX_LABEL_WIDTH + SMALL // 64
+    return {
+        "rows": Rule(job.checkers, row_bytes=8 * (MAX_PARTY_WIDTH + CHECK_COLUMNS)),
+        "sums": Rule(job.checkers, 8 * side * side),
+    }
+
+
+def _solve(job: "Job", sender: int) -> Rules:
+    return {
+        "result": Rule(job.seats, SMALL + 8 * MAX_TOTAL_WIDTH * MAX_CLASSES),
+        "centroids": Rule((INITIATOR, *job.checkers), SMALL + 8 * MAX_CLASSES**2),
+        "working": Rule(job.checkers, SMALL),
+    }
+
+
+def _reduce(job: "Job", sender: int) -> Rules:
+    return {"part": Rule((INITIATOR,), row_bytes=8 * MAX_CLASSES)} if job.terms.joint else {}
+
+
+def _data_parties(job: "Job") -> range:
+    return job.data_parties
+
+
+def _coordinator(job: "Job") -> range:
+    return job.checkers[:1]
+
+
+TRAINING: Turns = {
+    Phase.JOIN: Turn("members accept the terms and post their keys", lambda job: job.seats),
+    Phase.MASKS: Turn("data parties agree on masks", _data_parties, _masks),
+    Phase.TAGS: Turn("data parties send keyed hashes of their IDs", _data_parties, _tags),
+    Phase.MATCH: Turn("the coordinator matches the rows", _coordinator, _match),
+    Phase.LABELS: Turn("the initiator sends the label sets", _data_parties, _labels),
+    Phase.SUBMIT: Turn("data parties send masked rows", _data_parties, _submit),
+    Phase.SOLVE: Turn(
+        "the coordinator checks, solves and posts the result's hash", _coordinator, _solve
+    ),
+    Phase.REDUCE: Turn("data parties reduce their rows", lambda job: job.participants, _reduce),
+    Phase.CLOSE: Turn("the initiator confirms", lambda job: job.data_parties[:1]),
+}
+SCORING: Turns = {
+    phase: TRAINING[phase]
+    for phase in (Phase.JOIN, Phase.MASKS, Phase.TAGS, Phase.MATCH, Phase.REDUCE, Phase.CLOSE)
+}
