@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+from typing import Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,7 @@ from fedlda.jobs.terms import Terms
 from fedlda.maths.arrays import Floats
 from fedlda.report.summary import Summary
 from fedlda.tables import frames
+from fedlda.tables.options import ColumnOptions, FileOptions, Names
 from fedlda.tables.rows import components
 from fedlda.tables.sources import Frame, Source
 from fedlda.tasks import run as running
@@ -33,20 +34,6 @@ from fedlda.tasks import transform as transforming
 from fedlda.tasks.services import Services
 
 TableLike: TypeAlias = Any  # a path, a pandas frame or a Polars frame
-Names: TypeAlias = str | Sequence[str]
-
-
-class FileOptions(TypedDict, total=False):
-    encoding: Names
-    sheet: Names
-    decimal: Names
-    date_order: Names
-
-
-class ColumnOptions(FileOptions, total=False):
-    columns: Names
-    drop: Names
-    categorical: Names
 
 
 class _Log(Observer):
@@ -136,7 +123,7 @@ def run(
     names = names or ["initiator", *(f"participant{seat}" for seat in range(1, len(tables)))]
     if len(names) < len(tables):
         raise InputError("`names` needs one name for each table.")
-    given, services = _listed(options, ColumnOptions), Services(rpc, ipfs=ipfs, scheduler=scheduler)
+    given, services = _known(options, ColumnOptions), Services(rpc, ipfs=ipfs, scheduler=scheduler)
     with ExitStack() as stack:
         folder = Path(out or stack.enter_context(TemporaryDirectory(prefix="fedlda-")))
         refuse_existing(folder)
@@ -168,7 +155,7 @@ def _transform(
 ) -> TableLike:
     sources, given = (
         _sources(tables, [*models, *map(str, range(len(tables)))]),
-        _listed(options, FileOptions),
+        _known(options, FileOptions),
     )
     with open_executor() as executor:
         done = transforming.transform(models, sources, _many(ids), given, executor, _Log())
@@ -200,7 +187,7 @@ def _many(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _listed(options: Mapping[str, Any], known: type) -> dict[str, list[str]]:
+def _known(options: Mapping[str, Any], known: type) -> dict[str, Any]:
     if unknown := options.keys() - known.__annotations__.keys():
         raise TypeError(f"Unexpected keyword argument {min(unknown)!r}.")
-    return {option: _many(values) for option, values in options.items() if values is not None}
+    return dict(options)

@@ -17,7 +17,7 @@ _member = flags.together(
 )
 _data_party = flags.together(
     flags.job,
-    click.argument("file", type=flags.EXISTING),
+    click.argument("file", type=flags.TABLE),
     flags.ids(),
     click.option("--model", type=flags.FOLDER, help="In a scoring job: your trained job's folder."),
     flags.joint,

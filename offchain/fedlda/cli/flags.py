@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from fedlda.cli import file_flags
 from fedlda.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]
 
 PATH = click.Path(path_type=Path)
-EXISTING = click.Path(exists=True, path_type=Path)
+TABLE = file_flags.TABLE
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 JOB = click.IntRange(1, 2**63)
 
@@ -108,23 +109,9 @@ terms = together(
     exact_ids,
     click.option("--timeout", type=int, metavar="SECONDS", help="For each phase.  [default: 3600]"),
 )
-file_format = together(
-    repeated("--encoding", "NAME", "Of a text file, such as gb18030."),
-    repeated("--sheet", "NAME", "Of a workbook."),
-    repeated("--decimal", "point|comma", "Where the file does not show it."),
-    repeated("--date-order", "dmy|mdy", "Where the file does not show it."),
-)
-file_columns = together(
-    repeated("--columns", "COLS", "Use only these columns; repeat it, or use commas."),
-    repeated("--drop", "COLS", "Leave these columns out."),
-    repeated("--categorical", "COLS", "These hold codes, not amounts."),
-    file_format,
-)
-_FILE_OPTIONS = ("columns", "drop", "categorical", "encoding", "sheet", "decimal", "date_order")
-
-
-def file_options_of(given: dict[str, Any]) -> dict[str, tuple[str, ...]]:
-    return {name: given[name] for name in _FILE_OPTIONS if name in given}
+file_format = together(*file_flags.FORMAT.values())
+file_columns = together(*file_flags.COLUMNS.values(), file_format)
+file_options_of = file_flags.file_options_of
 
 
 def terms_of(given: dict[str, Any]) -> "Terms":

@@ -55,8 +55,8 @@ def _unused(path: Path) -> Path:
 
 
 @click.command()
-@click.argument("initiator_file", type=flags.EXISTING)
-@click.argument("participant_file", type=flags.EXISTING, nargs=-1, required=True)
+@click.argument("initiator_file", type=flags.TABLE)
+@click.argument("participant_file", type=flags.TABLE, nargs=-1, required=True)
 @flags.together(flags.ids(), flags.label(required=True), flags.out)
 @flags.together(flags.terms, flags.file_columns)
 @flags.together(flags.rpc(), flags.ipfs(), flags.contract(), flags.confirmations)
@@ -74,7 +74,7 @@ def run(initiator_file: Path, participant_file: tuple[Path, ...], out: Path, **g
 
 
 @click.command()
-@click.argument("file", type=flags.EXISTING)
+@click.argument("file", type=flags.TABLE)
 @flags.together(flags.ids(), flags.label(), flags.file_columns)
 @flags.together(flags.exact_ids, flags.accept_exposure)
 def check(file: Path, **given: Any) -> None:
@@ -95,7 +95,7 @@ def check(file: Path, **given: Any) -> None:
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=flags.FOLDER)
-@click.argument("files", metavar="FILE...", type=flags.EXISTING, nargs=-1, required=True)
+@click.argument("files", metavar="FILE...", type=flags.TABLE, nargs=-1, required=True)
 @click.option(
     "--out", type=flags.PATH, required=True, metavar="FILE", help=".csv, .tsv or .parquet"
 )

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from typing import TypeAlias, TypedDict
 
 from fedlda.encoding.columns import Column
 from fedlda.encoding.model import Model
@@ -12,6 +13,28 @@ from fedlda.errors import InputError
 from fedlda.limits import MAX_PARTY_WIDTH
 
 _PANDAS_INDEX = ("Unnamed: ", "__index_level_")
+
+Names: TypeAlias = str | Sequence[str]
+
+
+class FileOptions(TypedDict, total=False):
+    """The keywords for any file."""
+
+    encoding: Names
+    separator: Names
+    sheet: Names
+    decimal: Names
+    date_order: Names
+    missing: str | float | Sequence[str | float]
+
+
+class ColumnOptions(FileOptions, total=False):
+    """The keywords for a training file."""
+
+    columns: Names
+    drop: Names
+    categorical: Names
+    curves: bool
 
 
 @dataclass(frozen=True)
@@ -22,7 +45,10 @@ class Options:
     columns: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    curves: bool = False
+    missing: tuple[str, ...] = ()  # each is VALUE or COLUMN=VALUE
     encoding: str | None = None
+    separator: str | None = None
     sheet: str | None = None
     decimal: str | None = None
     date_order: str | None = None
