@@ -7,20 +7,25 @@ blank number or an unseen category; either counts as the training mean.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from fedlda.encoding.columns import Column, Kind, Notation
+from fedlda.encoding.curves import SAMPLE_ROWS, choose_knots
+from fedlda.encoding.sampling import Sample, sorted_values, take_sample
 from fedlda.errors import counted
 from fedlda.maths.arrays import Floats, Indices
 
 FEW_ROWS = 5  # the weight of a column that marks fewer people tells their labels
+PROFILE_ROWS = 8192  # the sample that describes a column, for telling drift later
 _CHUNK_ROWS = 2048
 
 
 class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A numeric column, or the 0/1 mark of one or more categories of a text column."""
+    """A numeric column, one piece of its curve, or a 0/1 mark of its blanks or of categories."""
 
     column: str
     kind: Kind
@@ -31,23 +36,47 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     scale: float = 1.0  # the standard deviation
     weights: tuple[float, ...] = ()  # per unit of the column, for each component
     weights_alone: tuple[float, ...] = ()  # the initiator's, in LDA on its own columns
+    span: tuple[float, float] | None = None  # a curve's piece is the column, clipped to this
+    marks_blanks: bool = False
+
+    def __post_init__(self) -> None:
+        if self.span and not self.span[0] < self.span[1]:
+            raise ValueError("a span must run from low to high")
 
     @property
     def name(self) -> str:
+        if self.marks_blanks:
+            return f"{self.column} = (blank)"
+        if self.span:
+            return f"{self.column} from {' to '.join(_spelled(self.span, self.kind))}"
         if self.kind != "category":
             return self.column
         more = f" and {len(self.categories) - 1} more" if self.categories[1:] else ""
         return f"{self.column} = {self.categories[0] or '(blank)'}{more}"
 
 
+def _spelled(span: tuple[float, float], kind: Kind) -> list[str]:
+    """Both ends, as briefly as tells them apart."""
+    if kind == "date":
+        moments = (np.array(span) * 86_400).round().astype("datetime64[s]")
+        return list(
+            map(str, np.datetime_as_string(moments, "D" if span[1] - span[0] >= 1 else "s"))
+        )
+    decimals = max(0, 2 - int(np.floor(np.log10(span[1] - span[0]))))
+    return [f"{round(end, decimals) + 0:.15g}" for end in span]
+
+
 class Encoder:
     def __init__(self, columns: Sequence[Column], features: Sequence[Feature]) -> None:
         places = {column.name: place for place, column in enumerate(columns)}
-        numeric = [i for i, feature in enumerate(features) if feature.kind != "category"]
-        self._targets = np.array(numeric, np.intp)
-        self._sources = np.array([places[features[i].column] for i in numeric], np.intp)
-        self._plain = len(numeric) == len(features) == len(columns) and np.array_equal(
-            self._sources, self._targets
+        self._targets = np.flatnonzero([feature.kind != "category" for feature in features])
+        numeric = [feature for feature in features if feature.kind != "category"]
+        self._sources = np.array([places[feature.column] for feature in numeric], np.intp)
+        self._flags = np.flatnonzero([feature.marks_blanks for feature in numeric])
+        spans = [feature.span or (-np.inf, np.inf) for feature in numeric]
+        self._ends = np.array(spans).T.copy() if any(f.span for f in numeric) else None
+        self._plain = [feature.column for feature in features] == list(places) and not any(
+            feature.categories or feature.span or feature.marks_blanks for feature in features
         )
         self._means = np.array([feature.mean for feature in features])
         self._residuals = np.array([feature.residual for feature in features])
@@ -64,9 +93,12 @@ class Encoder:
     def __call__(self, cells: Floats) -> Floats:
         if self._plain:
             centred: Floats = cells - self._means
+        elif not self._lookups:
+            centred = self._numbers(cells)
+            centred -= self._means
         else:
             centred = np.zeros((len(cells), len(self._means)))
-            centred[:, self._targets] = cells[:, self._sources]
+            centred[:, self._targets] = self._numbers(cells)
             for place, lookup in self._lookups.items():
                 marked = lookup[np.nan_to_num(cells[:, place], nan=-1).astype(np.intp)]
                 seen = marked >= 0
@@ -80,6 +112,14 @@ class Encoder:
             centred -= self._residuals
         return centred
 
+    def _numbers(self, cells: Floats) -> Floats:
+        numbers = cells.take(self._sources, axis=1)
+        if self._ends is not None:
+            np.maximum(numbers, self._ends[0], out=numbers)
+            np.minimum(numbers, self._ends[1], out=numbers)
+        numbers[:, self._flags] = np.isnan(numbers[:, self._flags])
+        return numbers
+
 
 def chunks(cells: Floats, rows: Indices) -> Iterator[tuple[slice, Floats]]:
     for start in range(0, len(rows), _CHUNK_ROWS):
@@ -92,9 +132,13 @@ class Tally:
     sums: Floats
     present: Indices
     counts: list[Counter[float] | None]  # of each value; None once a numeric column has many
+    sample: Sample
 
 
-def tally(columns: Sequence[Column], cells: Floats, rows: Indices) -> Tally:
+def tally(
+    columns: Sequence[Column], cells: Floats, rows: Indices, curves: bool = False, total: int = 0
+) -> Tally:
+    """Of one piece. Given the `total` rows of all pieces, it keeps only its share of the sample."""
     sums, present = np.zeros(len(columns)), np.full(len(columns), len(rows))
     for _, chunk in chunks(cells, rows):
         added = np.ones(len(chunk)) @ chunk
@@ -115,41 +159,77 @@ def tally(columns: Sequence[Column], cells: Floats, rows: Indices) -> Tally:
             if column.kind == "category" or len(distinct) <= FEW_ROWS:
                 few = Counter(dict(zip(distinct.tolist(), times.tolist(), strict=True)))
         counts.append(few)
-    return Tally(sums, present, counts)
+    sample = take_sample(cells, rows, SAMPLE_ROWS if curves else PROFILE_ROWS, total)
+    return Tally(sums, present, counts, sample)
 
 
 def choose_features(
-    columns: Sequence[Column], tallies: Iterable[Tally], rows: int, guarded: bool
+    columns: Sequence[Column],
+    tallies: Iterable[Tally],
+    rows: int,
+    guarded: bool,
+    curves: bool = False,
 ) -> tuple[list[Feature], list[str]]:
     """The features that the aligned rows call for, and a notice of each thing done to the input."""
-    pieces = list(tallies)
+    pieces, least = list(tallies), FEW_ROWS if guarded else 1
     features: list[Feature] = []
     notices: list[str] = []
     for place, column in enumerate(columns):
-        each = [piece.counts[place] for piece in pieces]
-        counts = None if None in each else sum(filter(None, each), Counter[float]())
-        present = int(sum(piece.present[place] for piece in pieces))
-        if counts is not None and len(counts) < 2:
-            said = "is left out: it is " + ("constant" if counts else "blank")
-        elif counts is not None and column.kind == "category":
-            groups, said = _pool(counts, FEW_ROWS if guarded else 1)
-            for codes in groups:
-                names = tuple(column.categories[int(code)] for code in codes)
-                share = sum(counts[code] for code in codes) / rows
-                features.append(Feature(column.name, column.kind, share, names))
-        elif counts is not None and guarded and present - max(counts.values()) < FEW_ROWS:
-            said = f"is left out: fewer than {FEW_ROWS} rows differ, which would single them out"
-        else:
-            mean = float(sum(piece.sums[place] for piece in pieces)) / present
-            features.append(Feature(column.name, column.kind, mean, notation=column.notation))
-            said = (
-                f"has {counted(rows - present, 'blank')}, filled with its mean"
-                if present < rows
-                else ""
-            )
+        chosen, said = _straight(column, place, pieces, rows, least)
+        if curves and column.kind != "category":
+            chosen = _curve(column, place, pieces) or chosen
+            blanks = rows - present_in(pieces, place)
+            if min(blanks, rows - blanks) >= least:
+                chosen.append(_feature(column, blanks / rows, marks_blanks=True))
+                said = f"has {counted(blanks, 'blank')}, given a weight of their own"
+        features += chosen
         if said:
             notices.append(f"Column {column.name!r} {said}.")
     return features, notices
+
+
+def counts_in(pieces: Sequence[Tally], place: int) -> Counter[float] | None:
+    each = [piece.counts[place] for piece in pieces]
+    return None if None in each else sum(filter(None, each), Counter[float]())
+
+
+def present_in(pieces: Sequence[Tally], place: int) -> int:
+    return int(sum(piece.present[place] for piece in pieces))
+
+
+def _feature(column: Column, mean: float, **more: Any) -> Feature:
+    return Feature(column.name, column.kind, mean, notation=column.notation, **more)
+
+
+def _straight(
+    column: Column, place: int, pieces: Sequence[Tally], rows: int, least: int
+) -> tuple[list[Feature], str]:
+    """A column's features without a curve, and what was done to it."""
+    counts, present = counts_in(pieces, place), present_in(pieces, place)
+    if counts is not None and len(counts) < 2:
+        return [], "is left out: it is " + ("constant" if counts else "blank")
+    if counts is not None and column.kind == "category":
+        groups, said = _pool(counts, least)
+        return [
+            _feature(
+                column,
+                sum(counts[code] for code in codes) / rows,
+                categories=tuple(column.categories[int(code)] for code in codes),
+            )
+            for codes in groups
+        ], said
+    if counts is not None and present - max(counts.values()) < least:
+        return [], f"is left out: fewer than {least} rows differ, which would single them out"
+    mean = float(sum(piece.sums[place] for piece in pieces)) / present
+    said = f"has {counted(rows - present, 'blank')}, filled with its mean" if present < rows else ""
+    return [_feature(column, mean)], said
+
+
+def _curve(column: Column, place: int, pieces: Sequence[Tally]) -> list[Feature]:
+    """A piece's mean is that of the sample. `residual` makes up the difference."""
+    values = sorted_values([piece.sample for piece in pieces], place, SAMPLE_ROWS)
+    knots = choose_knots(values, present_in(pieces, place), FEW_ROWS)
+    return [_feature(column, float(values.clip(*s).mean()), span=s) for s in pairwise(knots)]
 
 
 def _pool(counts: Counter[float], least: int) -> tuple[list[list[float]], str]:
