@@ -6,8 +6,9 @@ pragma solidity 0.8.39;
 /// @notice Orders the phases of private LDA jobs and records what each member committed to.
 /// @dev There is no owner and no upgrade. The chain checks who posts, in which phase, how often and
 /// by when. It cannot check that a payload is available, that a commitment opens, that the result
-/// is right, or that a complaint is true: members and the auditor do that off the chain. Members
-/// trust the coordinator and the auditor not to collude with a data party. All of this is public.
+/// is right, or that a complaint or a verdict is true: members and the auditor do that off the
+/// chain. Members trust the coordinator and the auditor not to collude with a data party. All of
+/// this is public. Storage holds what the contract enforces; the events hold the rest.
 contract FedLDA {
     enum Phase {
         Join,
@@ -42,74 +43,75 @@ contract FedLDA {
         DecoyCheck,
         NotScatter,
         Result,
-        JointSum
+        JointSum,
+        OwnBlock,
+        CrossBlock,
+        LabelSets,
+        Holdout,
+        Policy,
+        Quota,
+        Model,
+        Drift,
+        Other
     }
 
-    enum Shrinkage {
-        IfSingular,
-        Auto,
-        Fixed
-    }
-
-    /// @dev `timeout` is in seconds per phase. `components` 0 keeps all. `minEigenvalue` and
-    /// `shrinkageAmount` have 18 decimals. `scores` is the job whose models score new rows, or 0.
-    struct Terms {
-        uint32 timeout;
-        uint8 components;
-        uint8 labelSets;
-        bool clearLabels;
-        bool joint;
-        bool acceptExposure;
-        bool exactIds;
-        Shrinkage shrinkage;
-        uint64 shrinkageAmount;
-        uint64 scores;
-        uint128 minEigenvalue;
+    enum Verdict {
+        None,
+        Pass,
+        Fail
     }
 
     /// @dev `members` holds the data parties (the initiator first), the coordinator, then any
     /// auditor. Bit i of `awaited` stands for member i. The block numbers bound a search for the
-    /// job's events. `stage` ignores the clock: ask `phase`.
+    /// job's events. `stage` ignores the clock: ask `phase`. `timeout` is in seconds per phase.
+    /// `scores` is the job whose models score new rows, or 0.
     struct Job {
         Phase stage;
+        Verdict verdict;
         uint8 parties;
         uint32 awaited;
         uint64 deadline;
         uint64 firstBlock;
         uint64 lastBlock;
+        uint32 timeout;
+        uint64 scores;
         bytes32 resultHash;
-        Terms terms;
         address[] members;
     }
 
-    /// @dev `words` holds the key or the commitments that the phase calls for.
-    struct Post {
-        bytes cid;
-        bytes32[] words;
-    }
-
     /// @notice The version of this contract's records.
-    uint256 public constant VERSION = 1;
+    uint256 public constant VERSION = 2;
 
     uint256 private constant MAX_PARTICIPANTS = 15;
-    uint256 private constant MAX_COMPONENTS = 99;
-    uint256 private constant MAX_LABEL_SETS = 64;
+    uint256 private constant MAX_METHOD_BYTES = 2048;
+    uint256 private constant MAX_LISTED = 256;
     uint256 private constant CID_LENGTH = 36;
-    uint256 private constant ONE = 1e18;
 
     /// @notice How many jobs there are. Their numbers start at 1.
-    uint256 public jobCount;
+    uint64 public jobCount;
+
+    /// @notice The salted digest of the model that a data party took from a training job.
+    mapping(uint256 job => mapping(address party => bytes32)) public modelDigest;
 
     mapping(uint256 job => Job) private _jobs;
     mapping(uint256 job => mapping(address member => uint256 bit)) private _seats;
-    mapping(uint256 job => mapping(Phase => mapping(address member => Post))) private _posts;
+    mapping(address initiator => uint64[] jobs) private _created;
 
     /// @notice A job was created.
     /// @param job The job's number.
     /// @param members The data parties, the coordinator, then any auditor.
     /// @param parties How many of the members are data parties.
-    /// @param terms What the members agree to by joining.
-    event Created(uint256 indexed job, address[] members, uint8 parties, Terms terms);
+    /// @param timeout The seconds allowed for each phase.
+    /// @param scores The job whose models score new rows, or 0.
+    /// @param method The other terms, which members check before they join.
+    event Created(
+        uint256 indexed job,
+        address[] members,
+        uint8 parties,
+        uint32 timeout,
+        uint64 scores,
+        bytes method
+    );
 
     /// @notice A job moved on to a phase, or is done.
     /// @param job The job's number.
@@ -122,7 +124,7 @@ contract FedLDA {
     /// @param phase The phase that it posted in.
     /// @param sender The member.
     /// @param cid The binary CID of its payload's manifest; empty where there is no payload.
-    /// @param words Its key or commitments.
+    /// @param words Its key, commitments or digests, in the order of the function's parameters.
     /// @param time The block's time.
     event Posted(
         uint256 indexed job,
@@ -151,6 +153,13 @@ contract FedLDA {
     /// @param job The job's number.
     event Expired(uint256 indexed job);
 
+    /// @notice The auditor gave its verdict on an ended job.
+    /// @param job The job's number.
+    /// @param passed Whether every check of the full audit passed.
+    /// @param certificateHash The hash of the certificate that says what was checked.
+    /// @param time The block's time.
+    event Attested(uint256 indexed job, bool passed, bytes32 certificateHash, uint64 time);
+
     error UnknownJob(uint256 job);
     error BadPartyCount(uint256 participants);
     error BadMember(address member);
@@ -161,6 +170,8 @@ contract FedLDA {
     error NotDue(uint256 job, address sender);
     error BadPost(uint256 job, Phase phase);
     error WrongResult(uint256 job, bytes32 confirmed);
+    error WrongModel(uint256 job, bytes32 confirmed);
+    error StillRunning(uint256 job, Phase actual);
     error Ended(uint256 job, Phase actual);
     error NotLate(uint256 job, uint64 deadline);
 
@@ -168,32 +179,37 @@ contract FedLDA {
     /// @param participants The other data parties, 1 to 15.
     /// @param coordinator Who matches the tags and solves.
     /// @param auditor Who can check the coordinator's work; zero for nobody.
-    /// @param terms What the members agree to by joining.
+    /// @param timeout The seconds allowed for each phase.
+    /// @param scores The job whose models score new rows, or 0.
+    /// @param method The other terms, as versioned bytes that the contract does not read.
     /// @return job The job's number.
     function create(
         address[] calldata participants,
         address coordinator,
         address auditor,
-        Terms calldata terms
-    ) external returns (uint256 job) {
-        uint256 count = participants.length;
-        if (count == 0 || count > MAX_PARTICIPANTS) revert BadPartyCount(count);
-        if (!_areSound(terms)) revert BadTerms();
-        if (terms.scores != 0 && !_canScore(terms.scores, participants)) {
-            revert CannotScore(terms.scores);
+        uint32 timeout,
+        uint64 scores,
+        bytes calldata method
+    ) external returns (uint64 job) {
+        if (participants.length == 0 || participants.length > MAX_PARTICIPANTS) {
+            revert BadPartyCount(participants.length);
         }
+        if (timeout == 0 || method.length > MAX_METHOD_BYTES) revert BadTerms();
+        if (scores != 0 && !_canScore(scores, participants)) revert CannotScore(scores);
 
         job = ++jobCount;
+        _created[msg.sender].push(job);
         Job storage record = _jobs[job];
-        record.parties = uint8(count + 1);
+        record.parties = uint8(participants.length + 1);
         record.firstBlock = record.lastBlock = uint64(block.number);
-        record.terms = terms;
+        record.timeout = timeout;
+        record.scores = scores;
         _seat(job, msg.sender);
-        for (uint256 i = 0; i < count; ++i) _seat(job, participants[i]);
+        for (uint256 i = 0; i < participants.length; ++i) _seat(job, participants[i]);
         _seat(job, coordinator);
         if (auditor != address(0)) _seat(job, auditor);
 
-        emit Created(job, record.members, record.parties, terms);
+        emit Created(job, record.members, record.parties, timeout, scores, method);
         _enter(job, Phase.Join);
     }
 
@@ -222,11 +238,18 @@ contract FedLDA {
         _post(job, Phase.Tags, cid, new bytes32[](0));
     }
 
-    /// @notice Coordinator: send the tags that all data parties hold.
+    /// @notice Coordinator: tell each data party its rows, and commit to its own two seeds.
     /// @param job The job's number.
-    /// @param cid The common tags, sealed to the members.
-    function postMatch(uint256 job, bytes calldata cid) external {
-        _post(job, Phase.Match, cid, new bytes32[](0));
+    /// @param cid The rows, sealed to each data party, and the seeds, sealed to the auditor.
+    /// @param orderCommitment To the seed that shuffles the rows.
+    /// @param noiseCommitment To the seed of a protected result's noise.
+    function postMatch(
+        uint256 job,
+        bytes calldata cid,
+        bytes32 orderCommitment,
+        bytes32 noiseCommitment
+    ) external {
+        _post(job, Phase.Match, cid, _two(orderCommitment, noiseCommitment));
     }
 
     /// @notice Data parties: state their shapes. The initiator also sends the label sets.
@@ -255,21 +278,39 @@ contract FedLDA {
         _jobs[job].resultHash = resultHash;
     }
 
-    /// @notice Participants: confirm the result that they reduced their data with.
+    /// @notice Participants: confirm the result, and the model that they took from it.
     /// @param job The job's number.
-    /// @param cid In a joint job, the sender's masked part, sealed to the initiator; else empty.
+    /// @param cid Where the terms call for it, the sender's masked part; else empty.
     /// @param resultHash The published hash; in a scoring job, the trained job's.
-    function confirm(uint256 job, bytes calldata cid, bytes32 resultHash) external {
-        _post(job, Phase.Reduce, cid, _one(resultHash));
-        _requireResult(job, resultHash);
+    /// @param model The salted digest of the sender's model; in a scoring job, the trained one.
+    function confirm(uint256 job, bytes calldata cid, bytes32 resultHash, bytes32 model) external {
+        _post(job, Phase.Reduce, cid, _two(resultHash, model));
+        _confirm(job, resultHash, model);
     }
 
-    /// @notice Initiator: confirm the result, which ends the job as Done.
+    /// @notice Initiator: confirm as the participants did, which ends the job as Done.
     /// @param job The job's number.
     /// @param resultHash The published hash; in a scoring job, the trained job's.
-    function close(uint256 job, bytes32 resultHash) external {
-        _post(job, Phase.Close, "", _one(resultHash));
-        _requireResult(job, resultHash);
+    /// @param model The salted digest of the sender's model; in a scoring job, the trained one.
+    function close(uint256 job, bytes32 resultHash, bytes32 model) external {
+        _post(job, Phase.Close, "", _two(resultHash, model));
+        _confirm(job, resultHash, model);
+    }
+
+    /// @notice Auditor: give the verdict on an ended job, once.
+    /// @param job The job's number.
+    /// @param passed Whether every check of the full audit passed.
+    /// @param certificateHash The hash of the certificate that says what was checked.
+    function attest(uint256 job, bool passed, bytes32 certificateHash) external {
+        Phase actual = phase(job);
+        if (actual < Phase.Done) revert StillRunning(job, actual);
+        Job storage record = _jobs[job];
+        bool isAuditor = _seats[job][msg.sender] == 2 << record.parties;
+        if (!isAuditor || record.verdict != Verdict.None) revert NotDue(job, msg.sender);
+
+        record.verdict = passed ? Verdict.Pass : Verdict.Fail;
+        record.lastBlock = uint64(block.number);
+        emit Attested(job, passed, certificateHash, uint64(block.timestamp));
     }
 
     /// @notice Any member: stop a running job.
@@ -299,20 +340,22 @@ contract FedLDA {
         emit Expired(job);
     }
 
-    /// @notice A job's members, terms and progress.
+    /// @notice A job's members and progress.
     /// @param job The job's number.
     /// @return The record.
     function jobOf(uint256 job) external view returns (Job memory) {
         return _known(job);
     }
 
-    /// @notice What a member posted in a phase; empty if nothing.
-    /// @param job The job's number.
-    /// @param posted The phase.
-    /// @param member The member.
-    /// @return The CID and the key or commitments.
-    function postOf(uint256 job, Phase posted, address member) external view returns (Post memory) {
-        return _posts[job][posted][member];
+    /// @notice The jobs of one initiator, so that nobody has to read those of strangers.
+    /// @param initiator Who created them.
+    /// @param skip How many of its earliest jobs to leave out.
+    /// @return jobs Up to 256 job numbers, oldest first.
+    function jobsOf(address initiator, uint256 skip) external view returns (uint64[] memory jobs) {
+        uint64[] storage created = _created[initiator];
+        uint256 count = created.length > skip ? created.length - skip : 0;
+        jobs = new uint64[](count > MAX_LISTED ? MAX_LISTED : count);
+        for (uint256 i = 0; i < jobs.length; ++i) jobs[i] = created[skip + i];
     }
 
     /// @notice Where a job stands, counting a deadline that has passed.
@@ -337,21 +380,29 @@ contract FedLDA {
         Job storage record = _jobs[job];
         uint256 seat = _seats[job][msg.sender];
         if (record.awaited & seat == 0) revert NotDue(job, msg.sender);
-        if (cid.length != _cidLength(record, expected)) revert BadPost(job, expected);
+        if (!_fits(cid, expected)) revert BadPost(job, expected);
 
         record.awaited ^= uint32(seat);
         record.lastBlock = uint64(block.number);
-        _posts[job][expected][msg.sender] = Post(cid, words);
 
         emit Posted(job, expected, msg.sender, cid, words, uint64(block.timestamp));
         if (record.awaited == 0) _enter(job, _after(record, expected));
+    }
+
+    function _confirm(uint256 job, bytes32 resultHash, bytes32 model) private {
+        uint256 trained = _jobs[job].scores;
+        if (resultHash != _jobs[trained == 0 ? job : trained].resultHash) {
+            revert WrongResult(job, resultHash);
+        }
+        if (trained == 0) modelDigest[job][msg.sender] = model;
+        else if (model != modelDigest[trained][msg.sender]) revert WrongModel(job, model);
     }
 
     function _enter(uint256 job, Phase next) private {
         Job storage record = _jobs[job];
         record.stage = next;
         record.awaited = uint32(_due(record, next));
-        record.deadline = uint64(block.timestamp) + record.terms.timeout;
+        record.deadline = uint64(block.timestamp) + record.timeout;
         emit Entered(job, next, record.deadline);
     }
 
@@ -369,16 +420,10 @@ contract FedLDA {
         if (_seats[job][account] == 0) revert NotMember(job, account);
     }
 
-    function _requireResult(uint256 job, bytes32 confirmed) private view {
-        uint256 trained = _jobs[job].terms.scores;
-        if (confirmed != _jobs[trained == 0 ? job : trained].resultHash) {
-            revert WrongResult(job, confirmed);
-        }
-    }
-
     function _canScore(uint256 job, address[] calldata participants) private view returns (bool) {
         Job storage trained = _jobs[job];
-        if (trained.stage != Phase.Done || trained.terms.scores != 0) return false;
+        if (trained.stage != Phase.Done || trained.scores != 0) return false;
+        if (trained.verdict == Verdict.Fail) return false;
         if (trained.parties != participants.length + 1) return false;
         for (uint256 i = 0; i < participants.length; ++i) {
             if (trained.members[i + 1] != participants[i]) return false;
@@ -396,34 +441,29 @@ contract FedLDA {
     }
 
     function _after(Job storage record, Phase current) private view returns (Phase) {
-        if (current == Phase.Match && record.terms.scores != 0) return Phase.Reduce;
+        if (current == Phase.Match && record.scores != 0) return Phase.Reduce;
         return Phase(uint8(current) + 1);
-    }
-
-    function _cidLength(Job storage record, Phase current) private view returns (uint256) {
-        if (current == Phase.Reduce) return record.terms.joint ? CID_LENGTH : 0;
-        return current == Phase.Join || current == Phase.Close ? 0 : CID_LENGTH;
     }
 
     /// @dev A scoring job posts no result, so it can only fail.
     function _ending(Job storage record) private view returns (Phase) {
-        bool published = record.stage > Phase.Solve && record.terms.scores == 0;
+        bool published = record.stage > Phase.Solve && record.scores == 0;
         return published ? Phase.Disputed : Phase.Failed;
     }
 
-    function _areSound(Terms calldata terms) private pure returns (bool) {
-        return
-            terms.timeout > 0 &&
-            terms.labelSets >= 2 &&
-            terms.labelSets <= MAX_LABEL_SETS &&
-            terms.components <= MAX_COMPONENTS &&
-            (terms.components == 0 || terms.minEigenvalue == 0) &&
-            terms.shrinkageAmount <= ONE &&
-            (terms.scores == 0 || terms.joint);
+    /// @dev Whether Reduce carries a payload depends on the method, which members check.
+    function _fits(bytes memory cid, Phase current) private pure returns (bool) {
+        if (cid.length == CID_LENGTH) return true;
+        return cid.length == 0 && (current == Phase.Join || current >= Phase.Reduce);
     }
 
     function _one(bytes32 word) private pure returns (bytes32[] memory words) {
         words = new bytes32[](1);
         words[0] = word;
+    }
+
+    function _two(bytes32 first, bytes32 second) private pure returns (bytes32[] memory words) {
+        words = new bytes32[](2);
+        (words[0], words[1]) = (first, second);
     }
 }

@@ -63,7 +63,7 @@ def test_reverts_arrive_decoded(node, bench):
         job.ledger.create(job.accounts[0], job.addresses[1:2], job.addresses[1], None, Terms())
     with pytest.raises(InputError, match="no job 9"):
         job.ledger.history(9)
-    early = abi.encode_post(1, Phase.CLOSE, b"", KEY)
+    early = abi.encode_post(1, Phase.CLOSE, b"", 2 * KEY)
     for rehearse in (True, False):
         with pytest.raises(abi.Revert, match="job 1 is in Join, not Close"):
             job.chain.transact(job.accounts[0], job.ledger.address, early, 10**5, rehearse=rehearse)

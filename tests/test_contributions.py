@@ -46,7 +46,7 @@ def test_values_equal_the_average_over_every_order(seed, widths, split_batches):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shapley, "BATCH_CELLS", 1 if split_batches else 1 << 22)
         found = shapley.contributions(moments_of(values, labels), widths)
-    assert found.shapley == pytest.approx(by_every_order(values, labels, widths), abs=1e-8)
+    assert found[:, 0] == pytest.approx(by_every_order(values, labels, widths), abs=1e-8)
 
 
 def test_a_job_reports_them_and_data_parties_get_three_decimals(tmp_path):

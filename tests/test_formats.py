@@ -1,15 +1,25 @@
 """What users stored in each released format still opens."""
 
+import json
 import shutil
+import subprocess
+import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import fedlda
+import nodes
 from fedlda.agents.folder import Journal
+from fedlda.crypto import cid
 from fedlda.files import read_json as read_document
-from helpers import cli, read_json
+from fedlda.jobs.terms import Terms, decode_terms, encode_method
+from fedlda.ledger.accounts import new_account
+from fedlda.store import blocks
+from fedlda.store.kubo import KuboStore
+from helpers import cli, read_json, until
 
 STORED = sorted((Path(__file__).parent / "formats").iterdir())
 
@@ -27,10 +37,53 @@ def test_a_stored_run_audits_and_scores(stored, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "cause"), [('"version": 1', '"version": 2', "Upgrade"), ("[", "", "damaged")]
+    ("old", "new", "cause"), [('"version": 1', '"version": 3', "Upgrade"), ("[", "", "damaged")]
 )
 def test_a_newer_or_damaged_model_is_refused(tmp_path, old, new, cause):
     model = shutil.copytree(STORED[0] / "run/members/shop", tmp_path / "shop") / "model.json"
     model.write_text(model.read_text().replace(old, new))
     arguments = "transform", model.parent, STORED[0] / "shop.csv", "--out", tmp_path / "part.csv"
     assert cause in cli(*arguments, status=2).stderr
+
+
+def test_a_job_of_format_1_opens_on_a_live_chain(swarm, stack, tmp_path):
+    """The stored transactions are sent to Anvil, and the stored blocks to Kubo."""
+    run = shutil.copytree(STORED[0] / "run", tmp_path / "run")
+    secret_file = run / "members/auditor/secret.json"
+    secret, index = read_json(secret_file), read_json(run / "run.json")
+    free = "--hardfork", "berlin", "--gas-price", "0", "--chain-id", str(secret["chain_id"])
+    url = stack.enter_context(nodes.chain("anvil", *free))
+    mined = []
+    for block in read_json(run / "chain/record.json")["blocks"]:
+        sent = nodes.rpc(url, "eth_sendRawTransaction", block["transaction"])
+        mined.append(until(partial(nodes.rpc, url, "eth_getTransactionReceipt", sent)))
+    secret_file.write_text(json.dumps(secret | {"origin": mined[1]["blockHash"]}))
+    for path in (run / "store").iterdir():
+        kind = cid.RAW if path.name.startswith("bafk") else cid.DAG_CBOR
+        blocks.put(KuboStore(swarm[0]), kind, path.read_bytes())
+
+    env = {"FEDLDA_RPC": url, "FEDLDA_IPFS": swarm[0], "FEDLDA_CONTRACT": index["contract"]}
+    assert "Job 1 is Done" in cli("status", 1, env=env).stdout
+    said = cli("audit", 1, "--auditor", secret_file.parent, env=env).stdout
+    assert "ok    projection" in said and "The full audit passed" in said
+    env |= {"FEDLDA_KEY": str(tmp_path / "key"), "FEDLDA_PASSWORD": "x"}
+    (tmp_path / "key").write_text(json.dumps(new_account().encrypt("x", iterations=2)))
+    members = "--participant", index["addresses"][1], "--coordinator", index["addresses"][2]
+    assert "`fedlda deploy` again" in cli("create", *members, env=env, status=2).stderr
+    assert "format 1" in cli("coordinator", 1, "--out", tmp_path / "out", env=env, status=2).stderr
+
+
+def test_a_new_job_never_loads_format_1(tmp_path):
+    program = "import sys, fedlda.cli; fedlda.cli.fedlda(['demo'], standalone_mode=False); "
+    program += "assert 'fedlda.format1' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [b"", b"[]", b'{"version":3}', b'{"version":2,"new":1}', b'{"version":2,"label_sets":1}'],
+)
+def test_terms_that_this_release_does_not_know_are_not_guessed_at(method):
+    assert decode_terms(60, 0, method) is None
+    terms = Terms(min_eigenvalue=1e-30, shrinkage="auto", timeout=60)
+    assert decode_terms(60, 0, encode_method(terms)) == terms

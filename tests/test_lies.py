@@ -60,9 +60,10 @@ def impossible_block(sums):
 
 
 def in_common(edit):
-    def change(_, common):
+    def change(draft, _, common):
         tags = edit(common)
-        return Draft({"common": messages.view(tags[np.argsort(tags[:, 0], kind="stable")])})
+        ordered = messages.view(tags[np.argsort(tags[:, 0], kind="stable")])
+        return replace(draft, messages={"common": ordered})
 
     return matching, "send_match", change
 

@@ -28,6 +28,15 @@ class Reason(IntEnum):
     NOT_SCATTER = 14
     RESULT = 15
     JOINT_SUM = 16
+    OWN_BLOCK = 17
+    CROSS_BLOCK = 18
+    LABEL_SETS = 19
+    HOLDOUT = 20
+    POLICY = 21
+    QUOTA = 22
+    MODEL = 23
+    DRIFT = 24
+    OTHER = 25
 
     @property
     def text(self) -> str:
@@ -46,12 +55,21 @@ _REASONS = {
     Reason.PAIR_COMMITMENT: "a pair commitment is wrong",
     Reason.SEED_COMMITMENT: "a mask seed does not match its commitment",
     Reason.POSITION: "the position does not open its commitment",
-    Reason.MATCH: "the common tags are wrong",
+    Reason.MATCH: "the rows are matched wrongly",
     Reason.CROSS_CHECK: "a masked product fails its check columns",
     Reason.DECOY_CHECK: "the class sums fail the decoy check",
     Reason.NOT_SCATTER: "the reported scatter cannot come from real rows",
     Reason.RESULT: "the result is wrong or does not match its hash",
     Reason.JOINT_SUM: "the joint parts do not add up to the projection",
+    Reason.OWN_BLOCK: "what a party reports of its own columns fails its proof",
+    Reason.CROSS_BLOCK: "the products between participants fail their proof",
+    Reason.LABEL_SETS: "the labels, their counts or the initiator's class sums fail their proof",
+    Reason.HOLDOUT: "more rows are held out than a participant allows",
+    Reason.POLICY: "the members or terms are past its policy",
+    Reason.QUOTA: "the initiator has used up its quota",
+    Reason.MODEL: "it lacks the trained job's model",
+    Reason.DRIFT: "its new rows are plainly unlike its training rows",
+    Reason.OTHER: "it gives no reason",
 }
 
 

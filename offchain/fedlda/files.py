@@ -10,12 +10,12 @@ from uuid import uuid4
 import msgspec
 
 from fedlda.errors import InputError
+from fedlda.version import FORMAT
 
 Document = TypeVar("Document")
-FORMAT_VERSION = 1
 
 
-class _Versioned(msgspec.Struct):
+class Versioned(msgspec.Struct):
     version: int
 
 
@@ -56,13 +56,13 @@ def write_json(path: Path, document: object, *, mode: int = 0o666) -> None:
 def read_json(path: Path, kind: type[Document]) -> Document:
     try:
         data = path.read_bytes()
-        version = msgspec.json.decode(data, type=_Versioned).version
-        if version > FORMAT_VERSION:
+        version = msgspec.json.decode(data, type=Versioned).version
+        if version > FORMAT:
             raise InputError(f"{path} is in format {version}.", "Upgrade fedlda to open it.")
         return msgspec.json.decode(data, type=kind)
     except FileNotFoundError:
         raise InputError(f"{path.parent} has no {path.name}.") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}.", "Restore it from a backup.") from None
 
 

@@ -7,19 +7,8 @@ const Phase = Object.fromEntries(NAMES.split(" ").map((name, number) => [name, n
 const CID = "0x01711220" + "ab".repeat(32);
 const [KEY, POSITION, RESULT] = ["key", "position", "result"].map(ethers.id);
 const { ZeroAddress, ZeroHash } = ethers;
-const TERMS = {
-  timeout: 600,
-  components: 0,
-  labelSets: 3,
-  clearLabels: false,
-  joint: false,
-  acceptExposure: false,
-  exactIds: false,
-  shrinkage: 0,
-  shrinkageAmount: 0,
-  scores: 0,
-  minEigenvalue: 0,
-};
+const METHOD = ethers.toUtf8Bytes('{"version":2}');
+const modelOf = (member) => ethers.id(member.address);
 
 describe("FedLDA", () => {
   let contract, bank, shop, telco, coordinator, auditor, stranger, everyone;
@@ -31,8 +20,10 @@ describe("FedLDA", () => {
   });
 
   const as = (member) => contract.connect(member);
-  const create = (terms = {}, participants = [shop, telco], sender = bank) =>
-    as(sender).create(participants, coordinator, auditor, { ...TERMS, ...terms });
+  const create = (terms = {}, participants = [shop, telco], sender = bank) => {
+    const { timeout = 600, scores = 0, method = METHOD } = terms;
+    return as(sender).create(participants, coordinator, auditor, timeout, scores, method);
+  };
   const reverts = (call, error) => expect(call).to.be.revertedWithCustomError(contract, error);
   const pass = async (seconds) => {
     await network.provider.send("evm_increaseTime", [seconds]);
@@ -45,12 +36,12 @@ describe("FedLDA", () => {
       [[...parties, coordinator, auditor], (m) => as(m).join(job, KEY)],
       [parties, (m) => as(m).commitMasks(job, CID, [KEY, KEY, KEY])],
       [parties, (m) => as(m).postTags(job, CID)],
-      [[coordinator], (m) => as(m).postMatch(job, CID)],
+      [[coordinator], (m) => as(m).postMatch(job, CID, KEY, POSITION)],
       [parties, (m) => as(m).postLabels(job, CID, m === bank ? POSITION : ZeroHash)],
       [parties, (m) => as(m).submit(job, CID)],
       [[coordinator], (m) => as(m).publish(job, CID, RESULT)],
-      [[shop, telco], (m) => as(m).confirm(job, joint ? CID : "0x", RESULT)],
-      [[bank], (m) => as(m).close(job, RESULT)],
+      [[shop, telco], (m) => as(m).confirm(job, joint ? CID : "0x", RESULT, modelOf(m))],
+      [[bank], (m) => as(m).close(job, RESULT, modelOf(m))],
     ];
   }
 
@@ -68,17 +59,17 @@ describe("FedLDA", () => {
 
   describe("create", () => {
     it("records the members and terms, and starts Join", async () => {
-      await expect(create({ components: 2 })).to.emit(contract, "Created");
+      await expect(create()).to.emit(contract, "Created");
       const job = await contract.jobOf(1);
       const members = [bank, shop, telco, coordinator, auditor].map((m) => m.address);
       expect([...job.members]).to.deep.equal(members);
-      expect([job.parties, job.awaited, job.terms.components]).to.deep.equal([3, 0b11111, 2]);
+      expect([job.parties, job.awaited, job.timeout]).to.deep.equal([3, 0b11111, 600]);
       expect(await contract.phase(1)).to.equal(Phase.Join);
     });
 
     it("needs no auditor, and takes 15 participants but not 0 or 16", async () => {
       const many = Array.from({ length: 16 }, () => ethers.Wallet.createRandom().address);
-      await contract.create(many.slice(1), coordinator, ZeroAddress, TERMS);
+      await contract.create(many.slice(1), coordinator, ZeroAddress, 600, 0, METHOD);
       expect((await contract.jobOf(1)).awaited).to.equal(2 ** 17 - 1);
       await reverts(create({}, many), "BadPartyCount").withArgs(16);
       await reverts(create({}, []), "BadPartyCount").withArgs(0);
@@ -91,18 +82,18 @@ describe("FedLDA", () => {
     });
 
     it("refuses terms that make no sense", async () => {
-      for (const terms of [
-        { timeout: 0 },
-        { labelSets: 1 },
-        { labelSets: 65 },
-        { components: 100 },
-        { components: 1, minEigenvalue: 1 },
-        { shrinkageAmount: 10n ** 18n + 1n },
-        { scores: 1 },
-      ]) {
-        await reverts(create(terms), "BadTerms");
-      }
+      await reverts(create({ timeout: 0 }), "BadTerms");
+      await reverts(create({ method: new Uint8Array(2049) }), "BadTerms");
     });
+
+    it("lists each initiator's own jobs, a page at a time", async () => {
+      await create({}, [shop], stranger);
+      for (let i = 0; i < 258; ++i) await create({}, [shop]);
+      expect(await contract.jobsOf(stranger, 0)).to.deep.equal([1]);
+      expect(await contract.jobsOf(stranger, 5)).to.deep.equal([]);
+      expect((await contract.jobsOf(bank, 0)).length).to.equal(256);
+      expect(await contract.jobsOf(bank, 256)).to.deep.equal([258, 259]);
+    }).timeout(240_000);
 
     it("knows no other job", async () => {
       await reverts(contract.phase(0), "UnknownJob");
@@ -128,8 +119,9 @@ describe("FedLDA", () => {
       }
       expect(await contract.phase(1)).to.equal(Phase.Done);
       expect((await contract.jobOf(1)).resultHash).to.equal(RESULT);
-      expect(await contract.postOf(1, Phase.Labels, bank)).to.deep.equal([CID, [POSITION]]);
-      expect(await contract.postOf(1, Phase.Join, auditor)).to.deep.equal(["0x", [KEY]]);
+      for (const party of [bank, shop, telco]) {
+        expect(await contract.modelDigest(1, party)).to.equal(modelOf(party));
+      }
     });
 
     it("refuses a post of the wrong shape", async () => {
@@ -137,19 +129,20 @@ describe("FedLDA", () => {
       await reach(Phase.Masks);
       await reverts(contract.commitMasks(1, CID, [KEY]), "BadPost");
       await reverts(contract.commitMasks(1, CID + "00", [KEY, KEY, KEY]), "BadPost");
+      await reverts(contract.commitMasks(1, "0x", [KEY, KEY, KEY]), "BadPost");
       await reach(Phase.Labels);
       await reverts(contract.postLabels(1, CID, ZeroHash), "BadPost");
       await reverts(as(shop).postLabels(1, CID, POSITION), "BadPost");
       await reach(Phase.Reduce);
-      await reverts(as(shop).confirm(1, CID, RESULT), "BadPost");
+      await reverts(as(shop).confirm(1, "0x01", RESULT, KEY), "BadPost");
     });
 
     it("takes confirmations of the published result only", async () => {
       await create();
       await reach(Phase.Reduce);
-      await reverts(as(shop).confirm(1, "0x", KEY), "WrongResult");
+      await reverts(as(shop).confirm(1, "0x", KEY, KEY), "WrongResult");
       await reach(Phase.Close);
-      await reverts(contract.close(1, KEY), "WrongResult");
+      await reverts(contract.close(1, KEY, KEY), "WrongResult");
     });
 
     it("keeps jobs apart", async () => {
@@ -208,8 +201,36 @@ describe("FedLDA", () => {
     });
   });
 
+  describe("the verdict", () => {
+    it("comes from the auditor, once, when the job has ended", async () => {
+      await create();
+      await reverts(as(auditor).attest(1, true, KEY), "StillRunning").withArgs(1, Phase.Join);
+      await reach(Phase.Done);
+      for (const other of [bank, coordinator, stranger]) {
+        await reverts(as(other).attest(1, true, KEY), "NotDue");
+      }
+      await expect(as(auditor).attest(1, true, KEY)).to.emit(contract, "Attested");
+      expect((await contract.jobOf(1)).verdict).to.equal(1);
+      await reverts(as(auditor).attest(1, false, KEY), "NotDue");
+    });
+
+    it("can be given on a job that ran out of time", async () => {
+      await create();
+      await pass(601);
+      await as(auditor).attest(1, false, KEY);
+      expect((await contract.jobOf(1)).verdict).to.equal(2);
+    });
+
+    it("bars scoring with the models of a job that failed its audit", async () => {
+      await create();
+      await reach(Phase.Done);
+      await as(auditor).attest(1, false, KEY);
+      await reverts(create({ scores: 1 }), "CannotScore");
+    });
+  });
+
   describe("scoring", () => {
-    const scoring = { scores: 1, joint: true };
+    const scoring = { scores: 1 };
 
     it("needs a Done training job with the same data parties", async () => {
       await create();
@@ -229,8 +250,8 @@ describe("FedLDA", () => {
       await create(scoring);
       await reach(Phase.Labels, 2);
       expect(await contract.phase(2)).to.equal(Phase.Reduce);
-      await reverts(as(shop).confirm(2, CID, ZeroHash), "WrongResult");
-      await reverts(as(shop).confirm(2, "0x", RESULT), "BadPost");
+      await reverts(as(shop).confirm(2, CID, ZeroHash, modelOf(shop)), "WrongResult");
+      await reverts(as(shop).confirm(2, CID, RESULT, modelOf(telco)), "WrongModel");
       await contract.complain(2, [], 0);
       expect(await contract.phase(2)).to.equal(Phase.Failed);
     });

@@ -34,7 +34,7 @@ def coordinate(
             return result.publish(member.me, result.solve(job, shapes, scatter))
 
         with member.taking_part():
-            member.post(Phase.MATCH, lambda _: matching.send_match(solving.match(inbox)))
+            member.post(Phase.MATCH, lambda _: matching.send_match(member.me, solving.match(inbox)))
             if job.terms.scores:
                 return None
             inbox.common()
@@ -43,7 +43,9 @@ def coordinate(
             member.post(Phase.SOLVE, solve)
             solution = inbox.solution(shapes)
 
-        parties = parties_of(member.history, shapes, solution.working.contributions, {})
+        parties = parties_of(
+            member.history, shapes.widths, solution.worth(solution.working.contributions), {}
+        )
         summary = summarise(member.history, shapes, solution.result, parties)
         write_json(out / SUMMARY, summary)
         return summary

@@ -1,6 +1,7 @@
 """The phases that a data party goes through alike in training and in scoring."""
 
 from fedlda.agents.member import Member
+from fedlda.encoding.model import Model
 from fedlda.errors import blaming
 from fedlda.jobs.phases import Phase
 from fedlda.maths.arrays import Floats
@@ -34,17 +35,17 @@ def align(member: Member, table: Table, agreed: Masks) -> tuple[Rows, str]:
     return Rows(table, shared), notice
 
 
-def confirm(member: Member, agreed: Masks, rows: Rows, part: Floats, result_hash: bytes) -> None:
+def confirm(member: Member, agreed: Masks, rows: Rows, part: Floats, model: Model) -> None:
     def compose(_: PayloadWriter) -> Draft:
         if member.job.terms.joint:
-            return joint.send_part(member.me, agreed, rows.to_shared(part), result_hash)
-        return Draft(words=(result_hash,))
+            return joint.send_part(member.me, agreed, rows.to_shared(part), _words(model))
+        return Draft(words=_words(model))
 
     member.post(Phase.REDUCE, compose)
 
 
-def close(member: Member, result_hash: bytes) -> None:
-    member.post(Phase.CLOSE, lambda _: Draft(words=(result_hash,)))
+def close(member: Member, model: Model) -> None:
+    member.post(Phase.CLOSE, lambda _: Draft(words=_words(model)))
 
 
 def gather_whole(member: Member, rows: Rows, part: Floats) -> Floats:
@@ -55,3 +56,7 @@ def gather_whole(member: Member, rows: Rows, part: Floats) -> Floats:
         for seat in member.job.participants
     )
     return rows.from_shared(joint.add_parts(rows.to_shared(part), parts))
+
+
+def _words(model: Model) -> tuple[bytes, ...]:
+    return bytes.fromhex(model.result_hash[2:]), model.digest

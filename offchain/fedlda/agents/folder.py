@@ -15,6 +15,7 @@ from fedlda.files import read_json, write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import Phase
+from fedlda.version import FORMAT
 
 MODEL = "model.json"
 SUMMARY = "summary.json"
@@ -71,7 +72,7 @@ def identity_in(path: Path, history: History) -> Identity:
 class Folder:
     def __init__(self, path: Path, history: History, seat: int) -> None:
         self.path, self._history, self._address = path, history, history.job.members[seat]
-        self._journal = Journal(1, {})
+        self._journal = Journal(FORMAT, {})
         if (path / SECRET).exists():
             if _stored_secret(path, history).address != self._address:
                 raise InputError(f"{path} belongs to another member.", "Name your own `out`.")
@@ -91,7 +92,7 @@ class Folder:
         history, job = self._history, self._history.job
         if not (self.path / SECRET).exists():
             place = job.chain_id, job.contract, job.number, history.origin, self._address
-            fresh = Secret(1, *place, fingerprint, secrets.token_bytes(KEY_BYTES))
+            fresh = Secret(FORMAT, *place, fingerprint, secrets.token_bytes(KEY_BYTES))
             write_json(self.path / SECRET, fresh, mode=0o600)
         if _stored_secret(self.path, history).input != fingerprint:
             raise InputError(

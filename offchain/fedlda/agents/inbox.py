@@ -25,10 +25,10 @@ class Inbox:
         self._store, self._patience = store, patience
         self._payloads: dict[tuple[Phase, int], Payload] = {}
 
-    def payload(self, phase: Phase, sender: int) -> Payload:
+    def payload(self, phase: Phase, sender: int, rows: int | None = None) -> Payload:
         if (phase, sender) not in self._payloads:
             post = self.history.posts[phase, sender]
-            opened = Payload(self._store, self.job, post, self._patience, self.rows)
+            opened = Payload(self._store, self.job, post, self._patience, rows or self.rows)
             self._payloads[phase, sender] = opened
         return self._payloads[phase, sender]
 

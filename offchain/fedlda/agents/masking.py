@@ -10,6 +10,7 @@ from fedlda.agents.spans import Span, spans_of
 from fedlda.encoding.features import Encoder
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.arrays import Codes, Floats
+from fedlda.maths.ring import add_up
 from fedlda.protocol import labels, submit
 from fedlda.protocol.labels import LabelSets
 from fedlda.protocol.submit import Masking, Products
@@ -68,7 +69,7 @@ def seal_rows(
             written.append(blocks)
             yield products
 
-    total = submit.add_up(terms())
+    total = add_up(terms())
     payload.end("rows", writer, written)
     return total
 
@@ -94,4 +95,4 @@ def mask_span(
             blocks.extend(writer.write(number, messages.view(masked)))
             yield products
 
-    return blocks, submit.add_up(terms())
+    return blocks, add_up(terms())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from eth_account.signers.local import LocalAccount
+from msgspec.structs import astuple
 
 from fedlda.agents import encoding, masking
 from fedlda.agents.exchanges import agree_masks, align, close, confirm, gather_whole
@@ -29,6 +30,7 @@ from fedlda.report.summary import Summary, parties_of
 from fedlda.store.writing import PayloadWriter
 from fedlda.tables.rows import Rows, components
 from fedlda.tables.table import Table
+from fedlda.version import FORMAT
 from fedlda.wire.sections import Draft
 
 
@@ -63,8 +65,9 @@ def train(
                 workplace.observer.notice(f"{table.name}: {notice}")
 
         def report(trained: Trained) -> Summary:
-            worth, name = trained.result.contributions, table.name
-            parties = parties_of(member.history, trained.shapes, worth, {seat: name})
+            rounded, name = np.array(list(map(astuple, trained.result.contributions))), table.name
+            worth = trained.result.no_shares or rounded
+            parties = parties_of(member.history, trained.shapes.widths, worth, {seat: name})
             models = {name: trained.model}
             return write_findings(out, member.history, name, trained, parties, models, notices)
 
@@ -79,10 +82,10 @@ def train(
                 member.post(Phase.SUBMIT, partial(_submit, member, rows, prepared, shapes, agreed))
                 trained = _reduce(member, rows, prepared, shapes)
                 if seat != INITIATOR:
-                    confirm(member, agreed, rows, trained.part, member.inbox.result_hash)
+                    confirm(member, agreed, rows, trained.part, trained.model)
                 else:
                     trained = _join_parts(member, trained) if job.terms.joint else trained
-                    close(member, member.inbox.result_hash)
+                    close(member, trained.model)
         except JobFailed:
             if trained:  # a result that we have checked stays ours, disputed or not
                 report(trained)
@@ -145,7 +148,7 @@ def _reduce(member: Member, rows: Rows, prepared: Preparation, shapes: Shapes) -
             table.options.label or "", rows.classes, prepared, centroids, alone
         )
     fitted = Model(
-        version=1,
+        version=FORMAT,
         job=job.number,
         contract=job.contract,
         result_hash=f"0x{inbox.result_hash.hex()}",
@@ -156,6 +159,7 @@ def _reduce(member: Member, rows: Rows, prepared: Preparation, shapes: Shapes) -
         exact_ids=job.terms.exact_ids,
         features=reduce.weigh(prepared, result.weights(shapes)[shapes.span(seat)], alone),
         classifier=known,
+        salt=member.me.key("model salt"),
     )
     trained = Trained(shapes, result, fitted, rows, *rows.project(fitted))
     table.cells.clear()  # the bulk of our memory, and nothing needs it again

@@ -20,6 +20,7 @@ from fedlda.protocol import guards
 from fedlda.report import scores
 from fedlda.report.summary import ScoringSummary
 from fedlda.tables.table import Table
+from fedlda.version import FORMAT
 
 
 def score(
@@ -55,11 +56,18 @@ def score(
                 whole = gather_whole(member, rows, part)
                 write_rows(out, "reduced", rows, scores.predictions(known, whole))
                 quality = scores.measure(known, rows, whole, alone, "labelled rows")
-                close(member, result_hash)
+                close(member, model)
             else:
-                confirm(member, agreed, rows, part, result_hash)
+                confirm(member, agreed, rows, part, model)
         summary = ScoringSummary(
-            1, len(rows), job.number, job.contract, trained, model.result_hash, notices, quality
+            FORMAT,
+            len(rows),
+            job.number,
+            job.contract,
+            trained,
+            model.result_hash,
+            notices,
+            quality,
         )
         write_json(out / SUMMARY, summary)
         return summary

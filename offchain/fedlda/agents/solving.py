@@ -8,9 +8,10 @@ from fedlda.agents.spans import Span, spans_of
 from fedlda.compute.executor import Executor
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.arrays import Ring
+from fedlda.maths.ring import add_up
 from fedlda.protocol import matching, unmask
 from fedlda.protocol.labels import Shapes
-from fedlda.protocol.submit import Products, add_up
+from fedlda.protocol.submit import Products
 from fedlda.protocol.unmask import Scatter
 from fedlda.store.reading import SectionReader
 

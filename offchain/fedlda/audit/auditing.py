@@ -15,6 +15,7 @@ from fedlda.jobs.history import History, when
 from fedlda.ledger.ledger import Ledger
 from fedlda.report.summary import parties_of
 from fedlda.store.blocks import BlockStore
+from fedlda.version import FORMAT
 
 
 def audit_job(
@@ -24,10 +25,11 @@ def audit_job(
     executor: Executor,
     auditor: Path | None,
     names: Mapping[int, str] | None = None,
+    replaying: type[Replay] = Replay,
 ) -> Audit:
     if not ledger.is_genuine():
         cause = f"{ledger.address} does not hold the fedlda contract, so its records prove nothing."
-        return Audit(1, False, [Check("contract code", False, cause)], number)
+        return Audit(FORMAT, False, [Check("contract code", False, cause)], number)
     history = ledger.history(number)
     job = history.job
     replay = None
@@ -37,7 +39,7 @@ def audit_job(
             raise InputError(
                 f"{auditor} is the folder of the {job.role(me.seat)}, not the auditor."
             )
-        replay = Replay(Inbox(store, me, history, public.PATIENCE), executor)
+        replay = replaying(Inbox(store, me, history, public.PATIENCE), executor)
 
     checks = [
         passed("contract code", f"{ledger.address} holds the fedlda contract."),
@@ -51,13 +53,12 @@ def audit_job(
     checks.append(public.check_confirmations(history, ledger.phase(number), result_hash))
 
     parties, eigenvalues = None, None
-    if replay and replay.shapes and replay.solution:
-        worth = replay.solution.working.contributions
-        parties = parties_of(history, replay.shapes, worth, names or {})
-        eigenvalues = replay.solution.result.eigenvalues
+    if replay and (found := replay.recomputed):
+        parties = parties_of(history, found.widths, found.worth, names or {})
+        eigenvalues = found.projection.eigenvalues.tolist()
     stoppers: Sequence[int] = [history.complaint.sender] if history.complaint else history.late
     return Audit(
-        version=1,
+        version=FORMAT,
         ok=all(check.ok for check in checks),
         checks=checks,
         job=number,
@@ -67,7 +68,10 @@ def audit_job(
         parties=parties,
         eigenvalues=eigenvalues,
         timeline=_timeline(history),
-        not_verified=_gaps(history, bool(replay)),
+        not_verified=[
+            *_gaps(history, bool(replay)),
+            *(replay.gaps() if parties and replay else ()),
+        ],
     )
 
 
@@ -91,8 +95,6 @@ def _gaps(history: History, full: bool) -> list[str]:
     gaps = {
         "What the payloads hold, and whether the result is right: that takes `auditor`.": not full,
         "That each party's rows, and the initiator's labels, are true.": True,
-        "Each party's own scatter block, and the initiator's own class sums and counts: they are "
-        "self-reported, and only checked to be possible.": full and not terms.scores,
         "Mask seeds and pair secrets, which only the data parties can check.": True,
         "That participants' class sums come from the rows that they sent: clear labels have no "
         "decoy check.": terms.clear_labels,

@@ -92,7 +92,7 @@ def check_confirmations(history: History, contract_says: Phase, result_hash: byt
         state = "unfinished" if history.running else history.phase.title
         return failed(name, job, (), f"The job is {state}, so not all have confirmed.")
     posts = [post for post in history.posts.values() if post.phase >= Phase.SOLVE]
-    others = [post.sender for post in posts if post.words != (result_hash,)]
+    others = [post.sender for post in posts if post.words[0] != result_hash]
     if others or contract_says is not Phase.DONE:
         return failed(name, job, others, "The node's events disagree with the contract's state.")
     return passed(name, f"Every data party confirmed the result 0x{result_hash.hex()}.")

@@ -96,6 +96,7 @@ def audit(target: str, auditor: Path | None, as_json: bool, **given: Any) -> Non
     from fedlda.cli.console import Console
     from fedlda.compute import open_executor
     from fedlda.tasks.audit_run import audit_run
+    from fedlda.tasks.formats import replay_for
     from fedlda.tasks.run_folder import INDEX
 
     with open_executor(None, Console().track) as executor:
@@ -106,7 +107,8 @@ def audit(target: str, auditor: Path | None, as_json: bool, **given: Any) -> Non
                 n: value or os.environ.get(f"FEDLDA_{n.upper()}") for n, value in given.items()
             }
             services = flags.services_of(known)
-            found = audit_job(services.ledger(), int(target), services.kubo(), executor, auditor)
+            ledger, store = services.ledger(), services.kubo()
+            found = audit_job(ledger, int(target), store, executor, auditor, {}, replay_for(ledger))
         else:
             raise InputError(f"{target} is neither a job's number nor the folder of a run.")
     say_json(found) if as_json else say(found.describe())

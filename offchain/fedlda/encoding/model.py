@@ -1,8 +1,10 @@
 """A party's model: a weight for each of its features."""
 
+import cbor2
 import msgspec
 import numpy as np
 
+from fedlda.crypto.keys import commit
 from fedlda.encoding.columns import Column
 from fedlda.encoding.features import Feature
 from fedlda.maths.arrays import Floats
@@ -32,6 +34,11 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True):
     exact_ids: bool
     features: list[Feature]
     classifier: Classifier | None = None
+    salt: bytes = b""  # so that the digest on the chain tells nothing of the model
+
+    @property
+    def digest(self) -> bytes:
+        return commit("model", cbor2.dumps(msgspec.to_builtins(self), canonical=True))
 
     def __post_init__(self) -> None:
         known = self.classifier

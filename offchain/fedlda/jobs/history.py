@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from fedlda.crypto.keys import commit
 from fedlda.errors import Reason
 from fedlda.jobs.job import Job
-from fedlda.jobs.phases import Phase
+from fedlda.jobs.phases import INITIATOR, Phase
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,25 @@ class Complaint:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    passed: bool
+    certificate_hash: bytes
+    time: int
+    transaction: str
+
+    def describe(self) -> str:
+        found = "a pass" if self.passed else "a failure"
+        return f"The auditor's verdict is {found}, given at {when(self.time)}."
+
+
+@dataclass(frozen=True)
 class History:
     job: Job
     origin: str  # the hash of the block that created the job: tells one test chain from the next
     deadlines: Mapping[Phase, int] = field(default_factory=dict)  # of the phases that have begun
     posts: Mapping[tuple[Phase, int], Post] = field(default_factory=dict)
     complaint: Complaint | None = None
+    verdict: Verdict | None = None
     now: int = 0  # the time of the newest block read
 
     @property
@@ -71,6 +84,11 @@ class History:
 
     def word(self, phase: Phase, seat: int) -> bytes:
         return self.posts[phase, seat].words[0]
+
+    def model_digest(self, seat: int) -> bytes | None:
+        """Once that data party has confirmed."""
+        post = self.posts.get((Phase.CLOSE if seat == INITIATOR else Phase.REDUCE, seat))
+        return post.words[1] if post and post.words[1:] else None
 
     def digest_before(self, phase: Phase) -> bytes:
         earlier = (self.posts[key] for key in sorted(self.posts) if key[0] < phase)

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 from fedlda.crypto.keys import commit
+from fedlda.errors import InputError
 from fedlda.jobs.phases import SCORING, TRAINING, Phase, Rules, Turns
 from fedlda.jobs.terms import Terms
+from fedlda.version import FORMAT
 
 
 @dataclass(frozen=True)
@@ -16,11 +19,13 @@ class Job:
     members: tuple[str, ...]  # addresses: the data parties, the coordinator, then any auditor
     parties: int
     terms: Terms
+    readable: bool = True  # if not, `terms` holds only what the contract enforces
+    version: ClassVar[int] = FORMAT
 
     @cached_property
     def id(self) -> bytes:
         """Goes into every key and commitment, so that none serves in another job."""
-        return commit("job", self.chain_id, self.contract, self.number)
+        return commit("job", self.version, self.chain_id, self.contract, self.number)
 
     @property
     def seats(self) -> range:
@@ -59,6 +64,24 @@ class Job:
 
     def sections(self, phase: Phase, sender: int) -> Rules:
         return self.turns[phase].sections(self, sender)
+
+    def describe_terms(self) -> str:
+        return (
+            self.terms.describe() if self.readable else "unknown to this release, or out of range"
+        )
+
+    def require_playable(self) -> None:
+        if self.version != FORMAT:
+            raise InputError(
+                f"Job {self.number} is on a contract of format {self.version}. This release opens "
+                "such jobs, but does not take part in them.",
+                "Finish it with the release that began it. For new jobs, `fedlda deploy` again.",
+            )
+        if not self.readable:
+            raise InputError(
+                f"The terms of job {self.number} are {self.describe_terms()}.",
+                "Ask its initiator to create it again, with the same release as yours.",
+            )
 
     def role(self, seat: int) -> str:
         if seat < self.parties:

@@ -1,11 +1,14 @@
 """What the members of a job agree to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
+
+import msgspec
 
 from fedlda.errors import InputError
 from fedlda.limits import MAX_CLASSES, MAX_LABEL_SETS, MAX_TIMEOUT
 from fedlda.maths.lda import Shrinkage
+from fedlda.version import FORMAT
 
 
 @dataclass(frozen=True)
@@ -57,3 +60,24 @@ def _require(option: str, value: object, low: float, high: float, kind: type = o
     if not (isinstance(value, Real) and isinstance(value, kind) and low <= float(value) <= high):
         noun = "a whole number" if kind is Integral else "a number"
         raise InputError(f"{option} must be {noun} from {low} to {high}, not {value!r}.")
+
+
+_ON_CHAIN = ("timeout", "scores")  # the contract enforces these; the rest are the method
+
+
+def encode_method(terms: Terms) -> bytes:
+    method = {f.name: getattr(terms, f.name) for f in fields(terms) if f.name not in _ON_CHAIN}
+    # Callers may pass NumPy's numbers.
+    return msgspec.json.encode({"version": FORMAT, **method}, enc_hook=lambda value: value.item())
+
+
+def decode_terms(timeout: int, scores: int, method: bytes) -> Terms | None:
+    """None unless the method is one that this release knows, and within its limits."""
+    try:
+        given = msgspec.json.decode(method, type=dict[str, object])
+        known = {f.name for f in fields(Terms)} - {*_ON_CHAIN}
+        if given.pop("version", None) != FORMAT or not given.keys() <= known:
+            return None
+        return msgspec.convert(given | {"timeout": timeout, "scores": scores or None}, Terms)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, InputError):
+        return None

@@ -1,179 +1,148 @@
-"""The compiled contract, and the translation between its types and ours."""
+"""A compiled contract, and the translation between its types and ours."""
 
 import json
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
-from decimal import Decimal
 from importlib.resources import files
 from typing import Any
 
-from eth_abi.abi import decode, encode
 from eth_abi.exceptions import DecodingError
 from eth_utils.abi import (
-    abi_to_signature,
-    collapse_if_tuple,
-    event_abi_to_log_topic,
-    function_signature_to_4byte_selector,
+    filter_abi_by_type,
+    function_abi_to_4byte_selector,
+    get_abi_input_names,
+    get_abi_input_types,
+    get_abi_output_types,
 )
-from eth_utils.address import to_checksum_address
+from web3 import Web3
+from web3.providers import BaseProvider
 
 from fedlda.errors import FedldaError, Reason
-from fedlda.jobs.history import Complaint, History, Post
+from fedlda.jobs.history import Complaint, History, Post, Verdict
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
-from fedlda.jobs.terms import Terms
+from fedlda.jobs.terms import Terms, decode_terms
+from fedlda.version import FORMAT
 
-_ARTIFACT = json.loads(files(__package__).joinpath("FedLDA.json").read_bytes())
-BYTECODE = bytes.fromhex(_ARTIFACT["bytecode"])
-RUNTIME = bytes.fromhex(_ARTIFACT["runtime"])
 NOBODY = "0x" + "00" * 20
 
-_ONE = 10**18
-_IF_SINGULAR, _AUTO, _FIXED = range(3)
-
-
-def _entries(kind: str) -> list[Any]:
-    return [entry for entry in _ARTIFACT["abi"] if entry["type"] == kind]
-
-
-def _selector(entry: Any) -> bytes:
-    return function_signature_to_4byte_selector(abi_to_signature(entry))
-
-
-def _types(parameters: list[Any]) -> list[str]:
-    return [collapse_if_tuple(parameter) for parameter in parameters]
-
-
-_FUNCTIONS = {entry["name"]: entry for entry in _entries("function")}
-_ERRORS = {_selector(entry): entry for entry in _entries("error")}
-_EVENTS = {event_abi_to_log_topic(entry): entry for entry in _entries("event")}
+_WEB3 = Web3(BaseProvider(), middleware=[])  # for its coder: it is never asked to connect
 _MEANINGS = {
     "UnknownJob": "there is no job {job} on this contract",
     "BadPartyCount": "a job has 1 to 15 participants, not {participants}",
     "BadMember": "{member} is the zero address, or has two roles",
     "BadTerms": "the terms are out of range",
-    "CannotScore": "job {trained} is not a Done training job with these data parties",
+    "CannotScore": "job {trained} is not a Done training job with these data parties, or it "
+    "failed its audit",
     "WrongPhase": "job {job} is in {actual}, not {expected}",
     "NotMember": "{account} is not a member of job {job}",
     "NotDue": "{sender} is not due in job {job}, or has posted already",
     "BadPost": "the post does not fit phase {phase}",
     "WrongResult": "that is not the result of job {job}",
+    "WrongModel": "that is not the model that job {job} scores with",
+    "StillRunning": "job {job} is still in {actual}",
     "Ended": "job {job} is {actual} already",
     "NotLate": "the deadline of job {job} has not passed",
+}
+_READABLE: dict[str, Any] = {
+    "enum FedLDA.Phase": lambda value: Phase(value).title,
+    "address": Web3.to_checksum_address,
+}
+
+
+class Contract:
+    """One release of the contract. Its code tells the format of the jobs on it."""
+
+    version = FORMAT
+
+    def __init__(self, package: str) -> None:
+        self.artifact = json.loads(files(package).joinpath("FedLDA.json").read_bytes())
+        self.runtime = bytes.fromhex(self.artifact["runtime"])
+        self._coder: Any = _WEB3.eth.contract(abi=self.artifact["abi"])
+        events: Any = self._coder.all_events()
+        self._events = {bytes.fromhex(event.topic[2:]): event for event in events}
+
+    def encode(self, function: str, *arguments: object) -> bytes:
+        return bytes.fromhex(self._coder.encode_abi(function, arguments)[2:])
+
+    def decode(self, function: str, answer: bytes) -> Any:
+        """A view's one value. A struct comes as a dictionary."""
+        abi = self._coder.functions[function].abi
+        value = _WEB3.codec.decode(get_abi_output_types(abi), answer)[0]
+        names = [field["name"] for field in abi["outputs"][0].get("components", ())]
+        return dict(zip(names, value, strict=True)) if names else value
+
+    def event(self, log: Any) -> tuple[str, Mapping[str, Any]]:
+        decoded = self._events[log["topics"][0]].process_log(log)
+        return decoded["event"], decoded["args"]
+
+    def job(self, chain_id: int, address: str, created: Mapping[str, Any]) -> Job:
+        terms = decode_terms(created["timeout"], created["scores"], created["method"])
+        enforced = Terms(timeout=created["timeout"], scores=created["scores"] or None)
+        place = chain_id, address, created["job"], tuple(created["members"]), created["parties"]
+        return Job(*place, terms or enforced, readable=terms is not None)
+
+    def begin_history(self, chain_id: int, log: Any) -> History:
+        """From a job's first event, `Created`."""
+        job = self.job(chain_id, log["address"], self.event(log)[1])
+        return History(job, log["blockHash"].to_0x_hex())
+
+    def extend_history(self, history: History, log: Any) -> History:
+        name, event = self.event(log)
+        seat_of = history.job.members.index
+        stamp = event.get("time", 0), log["transactionHash"].to_0x_hex()
+        if name == "Entered":
+            entered = {Phase(event["phase"]): event["deadline"]}
+            return replace(history, deadlines={**history.deadlines, **entered})
+        if name == "Posted":
+            phase, sender = Phase(event["phase"]), seat_of(event["sender"])
+            post = Post(phase, sender, event["cid"], tuple(event["words"]), *stamp)
+            return replace(history, posts={**history.posts, (phase, sender): post})
+        if name == "Complained":
+            accused = tuple(sorted(set(map(seat_of, event["accused"]))))
+            sender, reason = seat_of(event["sender"]), Reason(event["reason"])
+            return replace(history, complaint=Complaint(sender, accused, reason, *stamp))
+        if name == "Attested":
+            verdict = Verdict(event["passed"], event["certificateHash"], *stamp)
+            return replace(history, verdict=verdict)
+        return history  # `Expired` only confirms what its block's time shows
+
+
+CURRENT = Contract("fedlda.ledger")
+BYTECODE = bytes.fromhex(CURRENT.artifact["bytecode"])
+_ERRORS: dict[bytes, Any] = {
+    function_abi_to_4byte_selector(error): error
+    for error in filter_abi_by_type("error", CURRENT.artifact["abi"])
 }
 
 
 class Revert(FedldaError):
     def __init__(self, data: bytes) -> None:
         self.name, meaning = "", "it gave no reason that we know"
-        if entry := _ERRORS.get(data[:4]):
-            try:
-                values = _named(entry["inputs"], data[4:])
-                self.name, meaning = entry["name"], _MEANINGS[entry["name"]].format(**values)
-            except DecodingError:
-                pass
-        super().__init__(f"The contract refused: {meaning}" + f" ({self.name})." * bool(self.name))
-
-
-def _named(parameters: list[Any], data: bytes) -> dict[str, Any]:
-    def readable(parameter: Any, value: Any) -> Any:
-        if parameter["internalType"] == "enum FedLDA.Phase":
-            return Phase(value).title
-        return to_checksum_address(value) if parameter["type"] == "address" else value
-
-    values = decode(_types(parameters), data)
-    return {p["name"]: readable(p, value) for p, value in zip(parameters, values, strict=True)}
-
-
-def encode_call(name: str, *arguments: object) -> bytes:
-    entry = _FUNCTIONS[name]
-    return _selector(entry) + encode(_types(entry["inputs"]), arguments)
-
-
-def decode_record(data: bytes) -> dict[str, Any]:
-    """The answer of `jobOf`."""
-    outputs = _FUNCTIONS["jobOf"]["outputs"]
-    names = [field["name"] for field in outputs[0]["components"]]
-    return dict(zip(names, decode(_types(outputs), data)[0], strict=True))
+        if error := _ERRORS.get(data[:4]):
+            with suppress(DecodingError, ValueError):
+                values = _WEB3.codec.decode(get_abi_input_types(error), data[4:])
+                shown = (
+                    _READABLE.get(parameter["internalType"], str)(value)
+                    for parameter, value in zip(error["inputs"], values, strict=True)
+                )
+                named: Any = dict(zip(get_abi_input_names(error), shown, strict=True))
+                self.name = error["name"]
+                meaning = f"{_MEANINGS[self.name].format(**named)} ({self.name})"
+        super().__init__(f"The contract refused: {meaning}.")
 
 
 def encode_post(job: int, phase: Phase, cid: bytes, words: tuple[bytes, ...]) -> bytes:
-    word = words[0] if words else bytes(32)
-    name, *arguments = {
-        Phase.JOIN: ("join", word),
+    function, *arguments = {
+        Phase.JOIN: ("join", *words),
         Phase.MASKS: ("commitMasks", cid, words),
         Phase.TAGS: ("postTags", cid),
-        Phase.MATCH: ("postMatch", cid),
-        Phase.LABELS: ("postLabels", cid, word),
+        Phase.MATCH: ("postMatch", cid, *words),
+        Phase.LABELS: ("postLabels", cid, *(words or [bytes(32)])),
         Phase.SUBMIT: ("submit", cid),
-        Phase.SOLVE: ("publish", cid, word),
-        Phase.REDUCE: ("confirm", cid, word),
-        Phase.CLOSE: ("close", word),
+        Phase.SOLVE: ("publish", cid, *words),
+        Phase.REDUCE: ("confirm", cid, *words),
+        Phase.CLOSE: ("close", *words),
     }[phase]
-    return encode_call(str(name), job, *arguments)
-
-
-def encode_terms(terms: Terms) -> tuple[int, ...]:
-    def fixed(value: float | None) -> int:
-        return int(Decimal(str(value or 0)) * _ONE)
-
-    shrinkage = terms.shrinkage
-    return (
-        *map(int, (terms.timeout, terms.components or 0, terms.label_sets)),
-        *map(bool, (terms.clear_labels, terms.joint, terms.accept_exposure, terms.exact_ids)),
-        _IF_SINGULAR if shrinkage is None else _AUTO if shrinkage == "auto" else _FIXED,
-        fixed(None if shrinkage == "auto" else shrinkage),
-        terms.scores or 0,
-        fixed(terms.min_eigenvalue),
-    )
-
-
-def _decode_terms(values: tuple[Any, ...]) -> Terms:
-    timeout, components, sets, clear, joint, exposure, exact, mode, amount, scores, least = values
-    return Terms(
-        components=components or None,
-        min_eigenvalue=least / _ONE or None,
-        label_sets=sets,
-        clear_labels=clear,
-        shrinkage=None if mode == _IF_SINGULAR else "auto" if mode == _AUTO else amount / _ONE,
-        joint=joint,
-        accept_exposure=exposure,
-        exact_ids=exact,
-        timeout=timeout,
-        scores=scores or None,
-    )
-
-
-def _decode_event(log: Any) -> tuple[str, dict[str, Any]]:
-    entry = _EVENTS[log["topics"][0]]
-    return entry["name"], _named([p for p in entry["inputs"] if not p["indexed"]], log["data"])
-
-
-def job_number(log: Any) -> int:
-    return int.from_bytes(log["topics"][1])
-
-
-def begin_history(chain_id: int, log: Any) -> History:
-    """From a job's first event, `Created`."""
-    _, event = _decode_event(log)
-    members = tuple(map(to_checksum_address, event["members"]))
-    terms = _decode_terms(event["terms"])
-    job = Job(chain_id, log["address"], job_number(log), members, event["parties"], terms)
-    return History(job, log["blockHash"].to_0x_hex())
-
-
-def extend_history(history: History, log: Any) -> History:
-    name, event = _decode_event(log)
-    transaction, seat_of = log["transactionHash"].to_0x_hex(), history.job.members.index
-    if name == "Entered":
-        entered = {Phase[event["phase"].upper()]: event["deadline"]}
-        return replace(history, deadlines={**history.deadlines, **entered})
-    if name == "Posted":
-        phase, sender = Phase[event["phase"].upper()], seat_of(event["sender"])
-        post = Post(phase, sender, event["cid"], event["words"], event["time"], transaction)
-        return replace(history, posts={**history.posts, (phase, sender): post})
-    if name == "Complained":
-        accused = tuple(sorted({seat_of(to_checksum_address(one)) for one in event["accused"]}))
-        sender, reason = seat_of(event["sender"]), Reason(event["reason"])
-        complaint = Complaint(sender, accused, reason, event["time"], transaction)
-        return replace(history, complaint=complaint)
-    return history  # `Expired` only confirms what its block's time shows
+    return CURRENT.encode(str(function), job, *arguments)

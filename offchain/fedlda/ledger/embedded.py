@@ -14,6 +14,7 @@ from web3.providers import BaseProvider
 from web3.types import RPCEndpoint, RPCResponse
 
 from fedlda.ledger.chain import Chain
+from fedlda.version import FORMAT
 
 _GENESIS = {"difficulty": 1 << 17, "gas_limit": 30_000_000, "timestamp": 1}
 _ZERO = bytes(20)
@@ -76,7 +77,7 @@ class EmbeddedProvider(BaseProvider):
 
     def record(self) -> Record:
         with self._lock:
-            return Record(1, list(self._entries))
+            return Record(FORMAT, list(self._entries))
 
     def replay(self, record: Record) -> RecordedBlock | None:
         """Mine what can be mined. Returns the first entry that does not come out as recorded."""
@@ -115,8 +116,10 @@ class EmbeddedProvider(BaseProvider):
                 "address": _hex(log.address),
                 "topics": [f"0x{topic:064x}" for topic in log.topics],
                 "data": _hex(log.data),
+                "logIndex": index,
+                "transactionIndex": 0,
             }
-            for log in receipt.logs
+            for index, log in enumerate(receipt.logs)
         ]
         self._receipts[_hex(transaction.hash)] = place | {
             "status": int(computation.is_success),

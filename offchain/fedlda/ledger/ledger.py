@@ -12,11 +12,12 @@ from fedlda.errors import InputError, Reason, ServiceError
 from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
-from fedlda.jobs.terms import Terms
+from fedlda.jobs.terms import Terms, encode_method
 from fedlda.ledger import abi
-from fedlda.ledger.abi import Revert
+from fedlda.ledger.abi import Contract, Revert
 from fedlda.ledger.chain import STUCK, Chain
 from fedlda.ledger.node import PATIENCE, Head
+from fedlda.version import FORMAT
 
 DEPLOY_GAS = 3_500_000
 CALL_GAS = 300_000
@@ -39,8 +40,8 @@ def _said(history: History) -> set[object]:
 
 
 class Ledger:
-    def __init__(self, connection: Chain, address: str) -> None:
-        self.chain, self.address = connection, address
+    def __init__(self, connection: Chain, address: str, contract: Contract = abi.CURRENT) -> None:
+        self.chain, self.address, self.contract = connection, address, contract
         self._lock = threading.Lock()
         self._readings: dict[int, _Reading] = {}
         self._tip: Head | None = None
@@ -55,7 +56,7 @@ class Ledger:
         return cls(connection, sent["contractAddress"])
 
     def is_genuine(self) -> bool:
-        return self.chain.code(self.address) == abi.RUNTIME
+        return self.chain.code(self.address) == self.contract.runtime
 
     def verified(self) -> "Ledger":
         if not self.is_genuine():
@@ -73,8 +74,14 @@ class Ledger:
         auditor: str | None,
         terms: Terms,
     ) -> int:
+        if self.contract.version != FORMAT:
+            raise InputError(
+                f"{self.address} is a contract of format {self.contract.version}.",
+                "For new jobs, `fedlda deploy` again.",
+            )
         members = participants, coordinator, auditor or abi.NOBODY
-        data = abi.encode_call("create", *members, abi.encode_terms(terms))
+        enforced = int(terms.timeout), terms.scores or 0
+        data = self.contract.encode("create", *members, *enforced, encode_method(terms))
         gas = CALL_GAS + MEMBER_GAS * (len(participants) + 3)
         try:
             sent = self.chain.confirmed(
@@ -82,13 +89,25 @@ class Ledger:
             )
         except Revert as error:
             raise InputError(error.message) from None
-        return abi.job_number(sent["logs"][0])
+        return int(self.contract.event(sent["logs"][0])[1]["job"])
+
+    def _view(self, function: str, *arguments: object) -> Any:
+        answer = self.chain.call(self.address, self.contract.encode(function, *arguments))
+        return self.contract.decode(function, answer)
 
     def phase(self, number: int) -> Phase:
         """The contract's own word."""
-        return Phase(
-            int.from_bytes(self.chain.call(self.address, abi.encode_call("phase", number)))
-        )
+        return Phase(self._view("phase", number))
+
+    def jobs_of(self, initiator: str, skip: int = 0) -> list[int]:
+        """The jobs that it has created, oldest first, but for the first `skip`."""
+        numbers: list[int] = []
+        while page := self._view("jobsOf", initiator, skip + len(numbers)):
+            numbers += page
+        return numbers
+
+    def model_digest(self, number: int, party: str) -> bytes:
+        return bytes(self._view("modelDigest", number, party))
 
     def history(self, number: int) -> History:
         """As of the newest block that has its confirmations."""
@@ -133,9 +152,9 @@ class Ledger:
         topics = [None, f"0x{number:064x}"]
         for log in self.chain.logs(self.address, topics, first, min(last, head.number)):
             if history is None:
-                history = abi.begin_history(self.chain.id, log)
+                history = self.contract.begin_history(self.chain.id, log)
             else:
-                history = abi.extend_history(history, log)
+                history = self.contract.extend_history(history, log)
         if history is None:
             if first <= head.number:
                 raise ServiceError(f"The node at {self.chain.name} has no logs of job {number}.")
@@ -149,10 +168,9 @@ class Ledger:
 
     def _record(self, number: int) -> dict[str, Any]:
         try:
-            answer = self.chain.call(self.address, abi.encode_call("jobOf", number))
+            return dict(self._view("jobOf", number))
         except Revert as error:
             raise InputError(error.message, "Check the job's number and `contract`.") from None
-        return abi.decode_record(answer)
 
     def result_hash(self, number: int) -> bytes:
         return bytes(self._record(number)["resultHash"])
@@ -172,7 +190,7 @@ class Ledger:
                 return history
             if self._needs_a_block(history) and time.monotonic() - nudged > 1:
                 nudged = time.monotonic()
-                self._try(account, abi.encode_call("expire", number), CALL_GAS, rehearse=False)
+                self._try(account, self.contract.encode("expire", number), CALL_GAS, rehearse=False)
             elif send:
                 self._try(account, *send)
             self.chain.pause(began, mined)
@@ -199,5 +217,16 @@ class Ledger:
     def complain(
         self, account: LocalAccount, job: Job, accused: Sequence[int], reason: Reason
     ) -> History:
-        data = abi.encode_call("complain", job.number, [job.members[a] for a in accused], reason)
+        data = self.contract.encode(
+            "complain", job.number, [job.members[a] for a in accused], reason
+        )
         return self.wait(account, job.number, lambda _: False, (data, CALL_GAS))
+
+    def attest(self, account: LocalAccount, job: Job, passed: bool, certificate: bytes) -> History:
+        """Auditor: put its verdict on an ended job, unless there is one already."""
+        data = self.contract.encode("attest", job.number, passed, certificate)
+        began = time.monotonic()
+        while not (history := self.history(job.number)).verdict:
+            self._try(account, data, CALL_GAS)
+            self.chain.pause(began)
+        return history

@@ -48,12 +48,37 @@ class Moments:
         return Moments(self.total[np.ix_(columns, columns)], self.means[:, columns], self.counts)
 
 
+@dataclass(frozen=True, repr=False)
+class Projection:
+    """The components that a job keeps."""
+
+    scalings: Floats  # W: (width, components)
+    eigenvalues: Floats
+    ratios: Floats  # each eigenvalue's share of the sum over all components
+    centroids: Floats  # (classes, components)
+    shrinkage: float
+    singular: bool
+
+
 @dataclass(frozen=True)
 class Discriminants:
     scalings: Floats  # W: (width, components)
     eigenvalues: Floats  # of Sw^-1 Sb, largest first
     shrinkage: float
     singular: bool  # Sw vanishes along some direction in which the classes differ
+
+    def keeping(self, moments: Moments, most: int | None, above: float | None) -> Projection:
+        values = self.eigenvalues
+        kept = np.count_nonzero(values[:most] > (above or 0))
+        if len(values) and not kept:
+            raise Refusal(
+                Reason.COMPONENTS,
+                f"No eigenvalue is above {above:g}; the best is {values[0]:.4g}.",
+                "Lower `min_eigenvalue`.",
+            )
+        scalings, best = self.scalings[:, :kept], values[:kept]
+        ratios, centroids = best / values.sum(), moments.means @ scalings
+        return Projection(scalings, best, ratios, centroids, self.shrinkage, self.singular)
 
 
 def live_directions(total: Floats) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """Exact arithmetic mod 2^64 on blocks of shape (columns, rows)."""
 
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from fedlda.maths.arrays import Floats, Ring
 
 Number = TypeVar("Number", np.float64, np.uint64)
+Key = TypeVar("Key")
 
 
 def load_kernels() -> ModuleType:
@@ -54,3 +56,12 @@ def from_floats(values: Floats, out: Ring | None = None) -> Ring:
 
 def to_floats(values: Ring) -> Floats:
     return values.view(np.int64).astype(np.float64)
+
+
+def add_up(terms: Iterable[dict[Key, Ring]]) -> dict[Key, Ring]:
+    """The sum of the matrices under each key."""
+    total: dict[Key, Ring] = {}
+    for term in terms:
+        for key, product in term.items():
+            total[key] = total[key] + product if key in total else product
+    return total

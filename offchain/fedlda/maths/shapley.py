@@ -1,7 +1,6 @@
 """What each party's columns are worth: exact Shapley values of Pillai's trace, net of chance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import Enum
 from math import comb
 
@@ -20,15 +19,12 @@ class NoShares(Enum):
     CHANCE = "no better than chance"
 
 
-@dataclass(frozen=True)
-class Contributions:
-    shapley: Floats
-    alone: Floats
-    without: Floats  # what the whole loses without the party
+def contributions(moments: Moments, widths: Sequence[int]) -> Floats | NoShares:
+    """A row for each party, or why none can be given.
 
-
-def contributions(moments: Moments, widths: Sequence[int]) -> Contributions | NoShares:
-    """Each party's contribution, or why none can be given."""
+    A row holds its Shapley value, its share of their sum, its worth alone, and what the whole
+    loses without it.
+    """
     rows, freedom = moments.rows, len(moments.counts) - 1
     traces, ranks = subset_traces(moments, widths)
     if ranks[-1] > MAX_RANK_PER_ROW * rows or ranks.max() >= rows - 1:
@@ -44,7 +40,8 @@ def contributions(moments: Moments, widths: Sequence[int]) -> Contributions | No
     for party, bit in enumerate(bits):
         others = subsets[subsets & bit == 0]
         shapley[party] = weights[np.bitwise_count(others)] @ (worth[others | bit] - worth[others])
-    return Contributions(shapley, worth[bits], worth[-1] - worth[subsets[-1] ^ bits])
+    without = worth[-1] - worth[subsets[-1] ^ bits]
+    return np.column_stack([shapley, shapley / shapley.sum(), worth[bits], without])
 
 
 def _chance_of(trace: float, rank: int, rows: int, freedom: int) -> float:

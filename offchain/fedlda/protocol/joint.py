@@ -22,7 +22,7 @@ UNIT = 2.0**28
 LARGEST_PART = 2.0**63 / UNIT / MAX_PARTIES
 
 
-def send_part(me: Identity, masks: Masks, part: Floats, result_hash: bytes) -> Draft:
+def send_part(me: Identity, masks: Masks, part: Floats, words: tuple[bytes, ...]) -> Draft:
     """`part` is (rows, components), in tag order."""
     if not np.all(np.abs(part) < LARGEST_PART):
         if not me.job.terms.scores:  # no true W takes a training row so far
@@ -37,7 +37,7 @@ def send_part(me: Identity, masks: Masks, part: Floats, result_hash: bytes) -> D
         if peer != me.seat:
             mask = expand(derive(masks.pair_secrets[peer], "joint part"), masked.shape)
             masked = masked + mask if me.seat < peer else masked - mask
-    return Draft({"part": messages.view(masked)}, (result_hash,))
+    return Draft({"part": messages.view(masked)}, words)
 
 
 def add_parts(own: Floats, parts: Iterable[Ring]) -> Floats:

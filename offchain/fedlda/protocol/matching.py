@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedlda.crypto import tags
+from fedlda.crypto.keys import commit
 from fedlda.errors import BadPayload, Reason
+from fedlda.jobs.identity import Identity
 from fedlda.maths.arrays import Flags, Indices, Ring
 from fedlda.wire import messages
 from fedlda.wire.sections import Draft
@@ -45,8 +47,9 @@ def intersect(tag_sets: Iterable[Ring]) -> Ring:
     return common
 
 
-def send_match(common: Ring) -> Draft:
-    return Draft({"common": messages.view(common)})
+def send_match(me: Identity, common: Ring) -> Draft:
+    words = (commit(seed, me.job.id, me.key(seed)) for seed in ("order seed", "noise seed"))
+    return Draft({"common": messages.view(common)}, tuple(words))
 
 
 def align(own: OwnTags, common: Ring) -> Indices:

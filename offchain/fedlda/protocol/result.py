@@ -8,11 +8,11 @@ from msgspec import Meta
 from msgspec.structs import astuple, replace
 
 from fedlda.crypto.keys import commit
-from fedlda.errors import BadPayload, Reason, Refusal
+from fedlda.errors import BadPayload, Reason
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.job import Job
 from fedlda.maths.arrays import Floats
-from fedlda.maths.lda import Moments, discriminants
+from fedlda.maths.lda import Projection, discriminants
 from fedlda.maths.shapley import NoShares, contributions
 from fedlda.protocol.labels import Key, Shapes
 from fedlda.protocol.unmask import Scatter
@@ -20,7 +20,6 @@ from fedlda.wire import messages
 from fedlda.wire.sections import Draft
 
 DECIMALS = 3  # of the contributions that data parties get: more would say more about the labels
-TOLERANCE = 1e-5  # between two machines' results, relative to a component's spread
 
 Number = Annotated[float, Meta(ge=-messages.MAX_FLOAT, le=messages.MAX_FLOAT)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
@@ -74,34 +73,33 @@ class Solution:
     centroids: Floats
     working: Working
 
+    def projection(self, shapes: Shapes) -> Projection:
+        result = self.result
+        figures = np.array(result.eigenvalues), np.array(result.explained_variance_ratio)
+        return Projection(
+            result.weights(shapes), *figures, self.centroids, result.shrinkage, result.singular
+        )
+
+    def worth(self, rows: list[Contribution]) -> Floats | NoShares:
+        return self.result.no_shares or np.array(list(map(astuple, rows)))
+
 
 def solve(job: Job, shapes: Shapes, scatter: Scatter) -> Solution:
     terms, moments = job.terms, scatter.moments
     found = discriminants(moments, terms.shrinkage)
-    eigenvalues = found.eigenvalues
-    kept = np.count_nonzero(eigenvalues[: terms.components] > (terms.min_eigenvalue or 0))
-    if len(eigenvalues) and not kept:
-        raise Refusal(
-            Reason.COMPONENTS,
-            f"No eigenvalue is above {terms.min_eigenvalue:g}; the best is {eigenvalues[0]:.4g}.",
-            "Lower `min_eigenvalue`.",
-        )
+    kept = found.keeping(moments, terms.components, terms.min_eigenvalue)
     worth = contributions(moments, shapes.widths)
-    exact = []
-    if not isinstance(worth, NoShares):
-        table = [worth.shapley, worth.shapley / worth.shapley.sum(), worth.alone, worth.without]
-        exact = [Contribution(*row) for row in np.transpose(table).tolist()]
-    scalings = found.scalings[:, :kept]
+    exact = [] if isinstance(worth, NoShares) else [Contribution(*row) for row in worth.tolist()]
     result = Result(
-        scalings.tobytes(),
-        eigenvalues[:kept].tolist(),
-        (eigenvalues[:kept] / eigenvalues.sum()).tolist(),
+        kept.scalings.tobytes(),
+        kept.eigenvalues.tolist(),
+        kept.ratios.tolist(),
         found.shrinkage,
         found.singular,
         [Contribution(*(round(value, DECIMALS) + 0.0 for value in astuple(row))) for row in exact],
         worth if isinstance(worth, NoShares) else None,
     )
-    return Solution(result, moments.means @ scalings, Working(scatter.digest, exact))
+    return Solution(result, kept.centroids, Working(scatter.digest, exact))
 
 
 def publish(me: Identity, solution: Solution) -> Draft:
@@ -146,33 +144,3 @@ def read_centroids(job: Job, shapes: Shapes, result: Result, data: messages.Data
 
 def read_working(job: Job, result: Result, data: messages.Data) -> Working:
     return _opened(job, Working, result.working_hash, data)
-
-
-def projections_agree(shapes: Shapes, moments: Moments, ours: Solution, theirs: Solution) -> bool:
-    """Auditor: the published W gives the rows the values that ours does, and the rest follows."""
-    mine, other = ours.result, theirs.result
-    if (len(mine.eigenvalues), mine.singular) != (len(other.eigenvalues), other.singular):
-        return False
-    weights, gap = mine.weights(shapes), other.weights(shapes) - mine.weights(shapes)
-    spread = np.sum(weights * (moments.total @ weights), axis=0)
-    figures = [[*r.eigenvalues, *r.explained_variance_ratio, r.shrinkage] for r in (mine, other)]
-    return bool(
-        np.all(np.sum(gap * (moments.total @ gap), axis=0) <= TOLERANCE**2 * spread)
-        # Weight on a direction with no variance would show only on new rows.
-        and np.all(np.linalg.norm(gap, axis=0) <= 100 * TOLERANCE * np.linalg.norm(weights, axis=0))
-        and np.all(np.abs(ours.centroids - theirs.centroids) <= TOLERANCE * np.sqrt(spread))
-        and np.allclose(figures[0], figures[1], rtol=TOLERANCE, atol=1e-12)
-    )
-
-
-def contributions_agree(ours: Solution, theirs: Solution) -> bool:
-    def near(published: list[Contribution], slack: float) -> bool:
-        exact, given = ([astuple(row) for row in rows] for rows in (recomputed, published))
-        return len(exact) == len(given) and np.allclose(exact, given, rtol=0, atol=slack)
-
-    recomputed = ours.working.contributions
-    return (
-        ours.result.no_shares == theirs.result.no_shares
-        and near(theirs.working.contributions, TOLERANCE)
-        and near(theirs.result.contributions, TOLERANCE + 0.5 * 10**-DECIMALS)
-    )

@@ -1,6 +1,5 @@
 """Phase Submit: a data party's masked rows, and the products that let the masks cancel."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, TypeAlias
 
@@ -81,14 +80,6 @@ def mask_block(plan: Masking, number: int, centred: Floats, labels: Ring) -> tup
             nothing = np.zeros((shapes.label_width, len(mask)), np.uint64)
             products["labels", me, peer] = nothing if pad is None else cross(pad, mask)
     return masked, products
-
-
-def add_up(terms: Iterable[Products]) -> Products:
-    total: Products = {}
-    for term in terms:
-        for key, product in term.items():
-            total[key] = total[key] + product if key in total else product
-    return total
 
 
 def send_sums(

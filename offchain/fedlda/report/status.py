@@ -5,6 +5,7 @@ from dataclasses import replace
 import msgspec
 
 from fedlda.jobs.history import History
+from fedlda.version import FORMAT
 
 
 class Objection(msgspec.Struct, frozen=True):
@@ -44,13 +45,13 @@ def status_of(history: History, now: float) -> Status:
         )
     awaited = history.awaited if history.running else history.late
     return Status(
-        1,
+        FORMAT,
         job.number,
         history.phase.title,
         [job.members[seat] for seat in awaited],
         history.deadline if awaited else None,
         objections,
         {job.title(seat): job.members[seat] for seat in job.seats},
-        job.terms.describe(),
+        job.describe_terms(),
         history.describe(),
     )

@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 import msgspec
-from msgspec.structs import astuple
 
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import Phase
+from fedlda.maths.arrays import Floats
 from fedlda.maths.shapley import NoShares
 from fedlda.protocol.labels import Shapes
-from fedlda.protocol.result import Contribution, Result
+from fedlda.protocol.result import Result
 from fedlda.report.scores import Quality
+from fedlda.version import FORMAT
 
 _NO_SHARES = {
     NoShares.CHANCE: "The columns separate the classes no better than chance, so no party "
@@ -79,16 +80,12 @@ class ScoringSummary(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def parties_of(
-    history: History, shapes: Shapes, worth: Sequence[Contribution], names: Mapping[int, str]
+    history: History, widths: Sequence[int], worth: Floats | NoShares, names: Mapping[int, str]
 ) -> list[Party]:
     job = history.job
+    figures = [[]] * job.parties if isinstance(worth, NoShares) else worth.tolist()
     return [
-        Party(
-            names.get(seat, job.title(seat)),
-            job.members[seat],
-            shapes.widths[seat],
-            *(astuple(worth[seat]) if worth else ()),
-        )
+        Party(names.get(seat, job.title(seat)), job.members[seat], widths[seat], *figures[seat])
         for seat in job.data_parties
     ]
 
@@ -117,7 +114,7 @@ def summarise(
 ) -> Summary:
     job = history.job
     return Summary(
-        version=1,
+        version=FORMAT,
         finding=_finding(shapes, result, parties),
         status=history.phase.title,
         rows=shapes.rows,

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from fedlda.agents.folder import SECRET, SUMMARY
+from fedlda.audit.agreement import TOLERANCE
 from fedlda.audit.auditing import audit_job
 from fedlda.audit.findings import Audit, Check, passed
 from fedlda.compute.executor import Executor
@@ -15,11 +16,12 @@ from fedlda.files import read_json
 from fedlda.ledger.accounts import parse_address
 from fedlda.ledger.embedded import EmbeddedProvider, Record
 from fedlda.ledger.ledger import Ledger
-from fedlda.protocol.result import TOLERANCE
 from fedlda.report.summary import Party, Summary
 from fedlda.store.blocks import BlockStore, FolderStore
+from fedlda.tasks.formats import ledger_at, replay_for
 from fedlda.tasks.run_folder import RECORD, STORE, RunIndex, member_folder, read_index
 from fedlda.tasks.services import Services
+from fedlda.version import FORMAT
 
 _OPERATOR = (
     "That the operator of this run was honest: it held every key, and could have made the whole "
@@ -43,14 +45,15 @@ def audit_run(folder: Path, services: Services, executor: Executor, auditor: Pat
     else:
         ledger, replayed, usable = _replay(folder, index)
         if not usable:
-            return Audit(1, False, [replayed], index.job)
+            return Audit(FORMAT, False, [replayed], index.job)
         first.append(replayed)
 
     own = member_folder(folder, "auditor")
     # An altered record may not be the one that the auditor's secret was made for.
     if not auditor and (own / SECRET).exists() and all(check.ok for check in first):
         auditor = own
-    audit = audit_job(ledger, index.job, store, executor, auditor, dict(enumerate(index.parties)))
+    names = dict(enumerate(index.parties))
+    audit = audit_job(ledger, index.job, store, executor, auditor, names, replay_for(ledger))
     checks = [*first, *audit.checks]
     if audit.ok and audit.parties and (folder / SUMMARY).exists():
         checks.append(_check_summary(folder, audit, ledger.result_hash(index.job)))
@@ -61,12 +64,13 @@ def audit_run(folder: Path, services: Services, executor: Executor, auditor: Pat
 def _replay(folder: Path, index: RunIndex) -> tuple[Ledger, Check, bool]:
     """The chain again, the check of its record, and whether the job is on it at all."""
     provider, name = EmbeddedProvider(), "chain record"
-    ledger = Ledger(provider.connect(), parse_address(index.contract))
+    chain, address = provider.connect(), parse_address(index.contract)
     try:
         record = read_json(folder / RECORD, Record)
     except InputError as error:
-        return ledger, Check(name, False, error.message), False
+        return Ledger(chain, address), Check(name, False, error.message), False
     broken = provider.replay(record)
+    ledger = ledger_at(chain, address)
     try:
         history = ledger.verified().history(index.job)
     except InputError:

@@ -42,6 +42,7 @@ def seated(
     ledger = services.ledger().verified()
     history = ledger.history(number)
     job = history.job
+    job.require_playable()
     seat = seat_of(job, account.address, role)
     observer.notice(f"Job {number} of contract {job.contract}, on chain {job.chain_id}:")
     for other in job.seats:

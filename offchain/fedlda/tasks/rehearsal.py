@@ -30,8 +30,10 @@ from fedlda.report.summary import Summary
 from fedlda.store.blocks import FolderStore
 from fedlda.tables.rows import add_parts, components
 from fedlda.tables.table import Table
+from fedlda.tasks.formats import ledger_at
 from fedlda.tasks.run_folder import CHECKERS, INDEX, RECORD, STORE, RunIndex, member_folder
 from fedlda.tasks.services import Services
+from fedlda.version import FORMAT
 
 _TRANSFER_GAS = 21_000
 
@@ -59,7 +61,7 @@ def rehearse(
     addresses: list[str] = [account.address for account in accounts]
     _fund(chain, services.payer, addresses)
     if services.contract:
-        ledger = Ledger(chain, parse_address(services.contract)).verified()
+        ledger = ledger_at(chain, parse_address(services.contract)).verified()
     else:
         ledger = Ledger.deploy(chain, accounts[0])
     number = ledger.create(accounts[0], addresses[1:-2], addresses[-2], addresses[-1], terms)
@@ -67,7 +69,7 @@ def rehearse(
 
     member_folder(out, "").mkdir(parents=True)  # fails if another run has taken the folder since
     places = services.rpc and shareable(services.rpc), kubo.address if kubo else None
-    write_json(out / INDEX, RunIndex(1, number, ledger.address, names, addresses, *places))
+    write_json(out / INDEX, RunIndex(FORMAT, number, ledger.address, names, addresses, *places))
     if not kubo:
         (out / STORE).mkdir()
     workplace = Workplace(ledger, kubo or FolderStore((out / STORE).resolve()), executor, observer)

@@ -32,10 +32,10 @@ class Services:
 
     def ledger(self) -> "Ledger":
         from fedlda.ledger.accounts import parse_address
-        from fedlda.ledger.ledger import Ledger
+        from fedlda.tasks.formats import ledger_at
 
         address = parse_address(_given(self.contract, "contract"))
-        return Ledger(self.chain(), address)
+        return ledger_at(self.chain(), address)
 
     def kubo(self) -> "KuboStore":
         from fedlda.store.kubo import KuboStore

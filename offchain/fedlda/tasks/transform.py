@@ -13,7 +13,6 @@ from fedlda.compute.executor import Executor
 from fedlda.crypto.keys import KEY_BYTES
 from fedlda.encoding.model import Model
 from fedlda.errors import InputError
-from fedlda.files import read_json
 from fedlda.protocol import guards, matching
 from fedlda.report import scores
 from fedlda.report.scores import Quality
@@ -21,6 +20,7 @@ from fedlda.tables.options import Options
 from fedlda.tables.rows import Rows, add_parts, components
 from fedlda.tables.sources import Source, name_of
 from fedlda.tables.table import Table
+from fedlda.tasks.formats import read_model
 from fedlda.tasks.inputs import options_for, reading
 from fedlda.tasks.run_folder import INDEX, member_folder, read_index
 
@@ -35,9 +35,9 @@ class Transformed:
 def load_models(folder: Path) -> dict[str, Model]:
     """All of a run's, or one data party's."""
     if not (folder / INDEX).exists():
-        return {folder.resolve().name: read_json(folder / MODEL, Model)}
+        return {folder.resolve().name: read_model(folder / MODEL)}
     names = read_index(folder).parties
-    models = {name: read_json(member_folder(folder, name) / MODEL, Model) for name in names}
+    models = {name: read_model(member_folder(folder, name) / MODEL) for name in names}
     found = list(models.values())
     one_job = len({model.result_hash for model in found}) == 1
     if not one_job or [model.seat for model in found] != list(range(len(found[0].ranks))):

@@ -39,7 +39,7 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    version: Literal[1]
+    version: Literal[1]  # of this container, which jobs of every format share
     sections: dict[str, Section] = msgspec.field(name="parts")
 
 

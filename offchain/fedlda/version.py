@@ -1,0 +1,3 @@
+"""The version of every format that this release writes."""
+
+FORMAT = 2
