@@ -13,8 +13,9 @@ from fedlda.tables.rows import Rows
 def encode(rows: Rows, terms: Terms) -> tuple[Standardised, list[str]]:
     """Also gives a notice of each thing done to the input."""
     columns, guarded = rows.table.columns, not terms.accept_exposure
-    tallies = rows.map(partial(features.tally, columns), label="Counting values")
-    chosen, notices = features.choose_features(columns, tallies, len(rows), guarded)
+    curves = rows.table.options.curves
+    tallies = rows.map(partial(features.tally, columns, curves=curves), label="Counting values")
+    chosen, notices = features.choose_features(columns, tallies, len(rows), guarded, curves=curves)
     guards.check_width(terms, len(rows), len(chosen))
 
     work = partial(products.scatter, Encoder(columns, chosen), len(rows.counts))
