@@ -28,14 +28,21 @@ def quality(reduced: Floats, centroids: Floats, priors: Floats, labels: Codes) -
         hits += int(np.count_nonzero(predicted == labels[chunk]))
     figures = {"accuracy": hits / len(labels)}
     if len(centroids) == 2:
-        scores = reduced @ (centroids[1] - centroids[0])
-        first, second = np.sort(scores[labels == 0]), np.sort(scores[labels == 1])
-        if len(first) and len(second):
-            return _ranking(first, second) | figures
+        return _ranking(reduced @ (centroids[1] - centroids[0]), labels) | figures
     return figures
 
 
-def _ranking(first: Floats, second: Floats) -> dict[str, float]:
+def quality_of_odds(odds: Floats, labels: Codes) -> dict[str, float]:
+    """As `quality`, from log odds that may have been calibrated."""
+    figures = {"accuracy": float(np.mean(odds.argmax(axis=1) == labels))}
+    return _ranking(odds[:, 1] - odds[:, 0], labels) | figures if odds.shape[1] == 2 else figures
+
+
+def _ranking(scores: Floats, labels: Codes) -> dict[str, float]:
+    """SciPy's `mannwhitneyu` and `ks_2samp` agree, but take five times as long, and load slowly."""
+    first, second = np.sort(scores[labels == 0]), np.sort(scores[labels == 1])
+    if not (len(first) and len(second)):
+        return {}
     below, up_to = np.searchsorted(first, second), np.searchsorted(first, second, "right")
     # The gap between the two distributions peaks just before or just after a step of the second.
     before = below / len(first) - np.searchsorted(second, second) / len(second)

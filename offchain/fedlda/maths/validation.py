@@ -1,0 +1,108 @@
+"""What a score is worth on labelled rows: its gain over another, its ROC curve, and its bands."""
+
+import msgspec
+import numpy as np
+
+from fedlda.maths.arrays import Codes, Flags, Floats
+
+_UPPER = 0.975  # of a two-sided 95% interval
+_NORMAL_UPPER = 1.959963984540054
+
+
+class Gain(msgspec.Struct, frozen=True):
+    """A difference, and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Band(msgspec.Struct, frozen=True):
+    """Rows whose probability lies from `low` to `high`."""
+
+    rows: int
+    low: float
+    high: float
+    predicted: float
+    observed: float
+
+
+def gain(odds: Floats, baseline: Floats, labels: Codes) -> Gain | None:
+    """From two models' `log_odds` on the same rows: in AUC, or past two classes in accuracy.
+
+    None if that figure does not exist, for want of rows or of one of two classes.
+    """
+    if odds.shape[1] == 2:
+        return auc_gain(odds[:, 1] - odds[:, 0], baseline[:, 1] - baseline[:, 0], labels == 1)
+    return accuracy_gain(odds.argmax(axis=1) == labels, baseline.argmax(axis=1) == labels)
+
+
+def auc_gain(scores: Floats, baseline: Floats, positive: Flags) -> Gain | None:
+    """DeLong's paired interval, with Student's t since one class may have few rows."""
+    from scipy.special import stdtrit
+
+    if positive.all() or not positive.any():
+        return None
+    beaten = [
+        _share_below(scores[side], scores[~side]) - _share_below(baseline[side], baseline[~side])
+        for side in (positive, ~positive)
+    ]
+    value, sizes = float(beaten[0].mean()), np.array([len(side) for side in beaten])
+    if sizes.min() < 2:
+        return Gain(value, -1.0, 1.0)
+    variances = np.array([side.var(ddof=1) for side in beaten]) / sizes
+    if not variances.any():
+        return Gain(value, value, value)
+    freedom = 1 / np.sum((variances / variances.sum()) ** 2 / (sizes - 1))
+    return _around(value, value, stdtrit(freedom, _UPPER) * np.sqrt(variances.sum()))
+
+
+def accuracy_gain(hits: Flags, baseline: Flags) -> Gain | None:
+    """Bonett and Price's paired interval, which adds one row that only each model gets right."""
+    if not len(hits):
+        return None
+    won, lost, rows = int(np.sum(hits & ~baseline)), int(np.sum(baseline & ~hits)), len(hits) + 2
+    centre = (won - lost) / rows
+    variance = ((won + lost + 2) / rows - centre**2) / rows
+    return _around((won - lost) / len(hits), centre, _NORMAL_UPPER * np.sqrt(variance))
+
+
+def roc_points(scores: Floats, positive: Flags, most: int = 200) -> Floats:
+    """At most `most` points (false positive rate, true positive rate), from (0, 0) to (1, 1).
+
+    There are none unless both classes occur.
+    """
+    sides = np.sort(scores[~positive]), np.sort(scores[positive])
+    if not all(map(len, sides)):
+        return np.empty((0, 2))
+    cuts = np.r_[np.inf, np.unique(scores)[::-1]]
+    points = np.column_stack([1 - np.searchsorted(side, cuts) / len(side) for side in sides])
+    if len(points) <= most:
+        return points
+    evenly = np.searchsorted(points.sum(axis=1), np.linspace(0, 2, most))
+    return points.take(np.unique(evenly), axis=0)
+
+
+def score_bands(predicted: Floats, happened: Flags, bands: int = 10) -> list[Band]:
+    """Bands of about equal size, the likeliest first. Equal probabilities share a band."""
+    if not len(predicted):
+        return []
+    ordered = np.sort(predicted)
+    starts = ordered[np.arange(1, bands) * len(ordered) // bands]
+    places = np.searchsorted(starts, predicted, "right")
+    found = []
+    for place in np.unique(places)[::-1]:
+        own, observed = predicted[places == place], happened[places == place].mean()
+        found.append(Band(len(own), *map(float, (own.min(), own.max(), own.mean(), observed))))
+    return found
+
+
+def _share_below(scores: Floats, others: Floats) -> Floats:
+    """For each score, the share of the others that it beats. A tie counts half."""
+    others = np.sort(others)
+    twice = np.searchsorted(others, scores) + np.searchsorted(others, scores, "right")
+    return twice / (2 * len(others))
+
+
+def _around(value: float, centre: float, reach: float) -> Gain:
+    return Gain(value, max(-1.0, float(centre - reach)), min(1.0, float(centre + reach)))

@@ -1,0 +1,148 @@
+import warnings
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import stats
+from sklearn import metrics
+
+from fedlda.maths import classify
+from fedlda.maths.calibration import Calibration, calibrate
+from fedlda.maths.validation import Gain, accuracy_gain, auc_gain, gain, roc_points, score_bands
+
+
+def as_odds(scores):
+    return np.column_stack([np.zeros(len(scores)), scores])
+
+
+def tied_scores(rows=300, seed=0):
+    rng = np.random.default_rng(seed)
+    positive = rng.random(rows) < 0.3
+    baseline = rng.normal(size=rows) + 0.5 * positive
+    return (baseline + rng.normal(size=rows) + positive).round(), baseline.round(1), positive
+
+
+def test_auc_and_ks_are_scipys():
+    scores, _, positive = tied_scores()
+    sides = scores[positive], scores[~positive]
+    assert classify.quality_of_odds(as_odds(scores), positive.astype(np.uint8)) == pytest.approx(
+        {
+            "auc": stats.mannwhitneyu(*sides).statistic / len(sides[0]) / len(sides[1]),
+            "ks": stats.ks_2samp(*sides).statistic,
+            "accuracy": metrics.accuracy_score(positive, scores > 0),
+        }
+    )
+
+
+def test_the_gain_in_auc_agrees_with_a_paired_bootstrap():
+    scores, baseline, positive = tied_scores()
+
+    def difference(rows):
+        a, b = (stats.rankdata(s[rows])[positive[rows]].mean() for s in (scores, baseline))
+        return (a - b) / np.sum(~positive[rows])
+
+    found = gain(as_odds(scores), as_odds(baseline), positive.astype(np.uint8))
+    aucs = [metrics.roc_auc_score(positive, s) for s in (scores, baseline)]
+    assert found.value == pytest.approx(aucs[0] - aucs[1])
+    draws = [difference(rows) for rows in np.random.default_rng(0).integers(300, size=(1000, 300))]
+    assert found.high - found.low == pytest.approx(2 * 1.96 * np.std(draws), rel=0.08)
+
+
+@pytest.mark.parametrize(("cases", "others"), [(12, 200), (150, 400)])
+def test_the_interval_of_auc_covers_the_truth(cases, others):
+    rng, positive = np.random.default_rng(0), np.arange(cases + others) < cases
+    truth, covered = stats.norm.cdf(1.2 / 2) - stats.norm.cdf(0.5 / 2**0.5), 0
+    for _ in range(1500):
+        own = rng.normal(size=len(positive)) + 0.5 * positive
+        found = auc_gain(own + rng.normal(size=len(positive)) + 0.7 * positive, own, positive)
+        covered += found.low <= truth <= found.high
+    assert 0.93 < covered / 1500 < 0.97
+
+
+@pytest.mark.parametrize("rows", [40, 1000])
+def test_the_interval_of_accuracy_covers_the_truth(rows):
+    draws = np.random.default_rng(0).random((1500, rows))
+    found = [accuracy_gain(draw < 0.8, (draw > 0.05) & (draw < 0.7)) for draw in draws]
+    found += [accuracy_gain(draw < 0.8, (draw > 0.2) & (draw < 0.85)) for draw in draws]
+    assert 0.93 < np.mean([one.low <= 0.15 <= one.high for one in found]) < 0.975
+
+
+def test_gains_on_too_little():
+    scores, flags = np.arange(4.0), np.arange(4) == 3
+    assert auc_gain(scores, -scores, flags) == Gain(1, -1, 1)
+    assert auc_gain(scores, scores, scores > 1) == Gain(0, 0, 0)
+    assert auc_gain(scores, scores, scores > 9) is accuracy_gain(flags[:0], flags[:0]) is None
+    assert gain(np.eye(3), np.ones((3, 3)), np.arange(3)).value == pytest.approx(2 / 3)
+
+
+def test_roc_points_are_scikit_learns():
+    scores, _, positive = tied_scores()
+    expected = metrics.roc_curve(positive, scores, drop_intermediate=False)[:2]
+    assert roc_points(scores, positive) == pytest.approx(np.transpose(expected))
+    scores = np.random.default_rng(1).normal(size=300) + positive
+    few = roc_points(scores, positive, most=50)
+    assert len(few) <= 50 and few[[0, -1]].tolist() == [[0, 0], [1, 1]]
+    assert metrics.auc(*few.T) == pytest.approx(metrics.roc_auc_score(positive, scores), abs=0.005)
+    assert roc_points(scores, positive & False).shape == (0, 2)
+
+
+def test_bands_are_even_and_keep_ties_together():
+    predicted = np.random.default_rng(0).permutation(100) / 100
+    bands = score_bands(predicted, predicted >= 0.95)
+    assert [band.rows for band in bands] == [10] * 10
+    assert msgspec.structs.astuple(bands[0]) == pytest.approx((10, 0.9, 0.99, 0.945, 0.5))
+    assert [band.rows for band in score_bands(predicted.clip(0.7), predicted > 0)] == [10, 10, 80]
+    assert score_bands(predicted[:0], predicted[:0] > 0) == []
+
+
+@pytest.mark.parametrize("rare", [0, 1])
+def test_calibration_mends_every_band_of_a_skewed_score_and_keeps_its_order(rare):
+    rng = np.random.default_rng(0)
+    risk = rng.normal(size=60_000)
+    happened = rng.random(len(risk)) < 1 / (1 + np.exp(2.5 - risk))
+    odds, labels = as_odds(np.exp(risk) - 4), happened.astype(np.uint8)
+    odds, labels = (odds, labels) if rare else (odds[:, ::-1], 1 - labels)
+    fitted = calibrate(odds[:20_000], labels[:20_000])
+    fitted = msgspec.json.decode(msgspec.json.encode(fitted), type=Calibration)
+    raw, mended = (classify.probabilities(o[20_000:])[:, rare] for o in (odds, fitted(odds)))
+    errors = [
+        max(abs(band.predicted - band.observed) for band in score_bands(p, happened[20_000:]))
+        for p in (raw, mended)
+    ]
+    assert errors[0] > 0.15 and errors[1] < 0.025
+    assert np.all(np.diff(mended[np.argsort(risk[20_000:])]) > 0)
+
+
+def test_calibration_of_many_classes_comes_near_the_truth():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=(8000, 4)) * 1.5
+    labels = (truth + rng.gumbel(size=truth.shape)).argmax(axis=1).astype(np.uint8)
+    boastful = 3 * truth + [1, 0, 0, -1]
+    mended = calibrate(boastful[:3000], labels[:3000])(boastful)
+    best, raw, ours = (
+        metrics.log_loss(labels[3000:], classify.probabilities(odds[3000:]))
+        for odds in (truth, boastful, mended)
+    )
+    assert raw > best + 0.3 and ours < best + 0.02
+
+
+def test_perfect_separation_gives_confidence_but_not_certainty():
+    labels = (np.arange(100) % 2).astype(np.uint8)
+    odds = as_odds(np.random.default_rng(0).normal(size=100) + 1000.0 * labels - 500)
+    right = classify.probabilities(calibrate(odds, labels)(odds))[np.arange(100), labels]
+    assert right.min() > 0.9 and right.max() < 0.9999
+
+
+@settings(max_examples=120, derandomize=True, deadline=None)
+@given(st.data(), st.sampled_from([0, 1, 19, 20, 60]), st.integers(2, 4))
+def test_calibration_never_raises_or_warns(data, rows, classes):
+    odds = data.draw(arrays(float, (rows, classes), elements=st.floats(-3, 3) | st.floats()))
+    labels = data.draw(arrays(np.uint8, rows, elements=st.integers(0, classes - 1)))
+    with warnings.catch_warnings(action="error"):
+        fitted = calibrate(odds, labels)
+        assert (fitted is None) == (rows < 20 or len(set(labels)) < 2)
+        if fitted:
+            assert np.isfinite(fitted(odds)).all()
