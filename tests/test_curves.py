@@ -2,15 +2,18 @@ from itertools import pairwise
 
 import msgspec
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import roc_auc_score
 
+import fedlda
 from fedlda.encoding.columns import Column, Notation
 from fedlda.encoding.curves import SAMPLE_ROWS
 from fedlda.encoding.features import FEW_ROWS, Encoder, Feature, choose_features, tally
+from helpers import assert_same_up_to_sign, fit, in_people_order, people, pooled, split
 
 X = [Column("x", "number")]
 
@@ -129,3 +132,22 @@ def test_a_curve_finds_a_bend_and_a_telling_blank_that_a_line_misses():
         model = LinearDiscriminantAnalysis().fit(encoded[:3000], labels[:3000])
         auc[curves] = roc_auc_score(labels[3000:], model.decision_function(encoded[3000:]))
     assert auc[False] < 0.55 and auc[True] > 0.82
+
+
+def test_a_job_with_curves_is_pooled_lda_on_the_pieces_and_its_stored_model_agrees(tmp_path):
+    values, labels = people(columns=4)
+    values[::9, 1], values[:, 3] = np.nan, (values[:, 3] * 100).round() + 19_000
+    frames = split(values, labels, widths=[2, 2], strangers=0)
+    frames[1]["x3"] = pd.to_datetime(frames[1]["x3"], unit="D")
+    fitted = fit(frames, curves=True, out=tmp_path)
+
+    pieces = [np.isnan(values[:, 1])]
+    for column in values.T:
+        ends = np.sort(column[~np.isnan(column)])[[FEW_ROWS - 1, -FEW_ROWS]]
+        middle = np.nanquantile(column, 0.5, method="inverted_cdf")
+        for clipped in (column.clip(ends[0], middle), column.clip(middle, ends[1])):
+            pieces.append(np.nan_to_num(clipped, nan=np.nanmean(clipped)))
+    expected = pooled(np.column_stack(pieces), labels)
+    for reduced in (fitted.reduced, fedlda.transform(tmp_path, *frames)):
+        assert_same_up_to_sign(in_people_order(reduced, 400), expected, 1e-5)
+    assert fitted.feature_names_[-1].startswith("participant1:x3 from 202")
