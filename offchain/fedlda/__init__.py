@@ -7,6 +7,7 @@ from fedlda.errors import FedldaError, InputError, JobFailed, ServiceError
 
 if TYPE_CHECKING:
     from fedlda.api import Fitted, load, run, transform
+    from fedlda.estimator import FederatedLDA as FederatedLDA
 
 __all__ = [
     "FedldaError",
@@ -22,6 +23,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The API loads on first use, so that `fedlda --help` stays quick."""
+    if name == "FederatedLDA":  # not in `__all__`, since it needs scikit-learn
+        return import_module("fedlda.estimator").FederatedLDA
     if name not in __all__:
         raise AttributeError(f"module 'fedlda' has no attribute {name!r}")
     return getattr(import_module("fedlda.api"), name)

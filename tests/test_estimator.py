@@ -1,0 +1,99 @@
+import pickle
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import accuracy
+from fedlda import FederatedLDA
+from helpers import assert_same_up_to_sign, people
+from nodes import ROOT
+
+HALVES = [range(6), range(6, 12)]
+
+
+@pytest.mark.parametrize("names", [np.array([10, -2, 7]), np.array(["b", "007", "7"], object)])
+def test_it_is_scikit_learns_lda_with_the_labels_and_the_order_kept(names):
+    values, codes = people()
+    ours = pickle.loads(pickle.dumps(FederatedLDA(HALVES).fit(values, names[codes])))
+    theirs, new = LinearDiscriminantAnalysis().fit(values, names[codes]), people(50, seed=1)[0]
+    assert_same_up_to_sign(ours.transform(new), theirs.transform(new), 1e-4)
+    assert ours.predict_proba(new) == pytest.approx(theirs.predict_proba(new), abs=1e-4)
+    predicted = ours.predict(new)
+    assert predicted.dtype == names.dtype and np.array_equal(predicted, theirs.predict(new))
+
+
+def test_pipelines_and_cross_validation():
+    values, labels = people(classes=2)
+    ours, theirs = (
+        cross_val_score(make_pipeline(StandardScaler(), m), values, labels, cv=2, scoring="roc_auc")
+        for m in (FederatedLDA(HALVES), LinearDiscriminantAnalysis())
+    )
+    assert ours == pytest.approx(theirs, abs=1e-3)
+    reducer = FederatedLDA(HALVES, n_components=np.int64(1)).set_output(transform="pandas")
+    pipeline = clone(make_pipeline(reducer, LogisticRegression())).fit(*people())
+    assert list(pipeline[-1].feature_names_in_) == ["federatedlda0"]
+
+
+def test_a_grid_search_finds_the_curves_in_a_frame_with_text_and_a_repeated_index():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        rng.normal(size=(600, 3)), columns=["id", "age", "unused"], index=[0] * 600
+    )
+    frame["town"], frame["branch"] = rng.choice(["a", "b"], 600), rng.integers(3, size=600)
+    labels = frame["age"].abs() > 1
+    model = FederatedLDA({"bank": ["id", "branch"], "shop": ["age", 3]}, categorical="branch")
+    search = GridSearchCV(model, {"curves": [False, True]}, cv=2, error_score="raise")
+    best = search.fit(frame, labels).best_estimator_
+    assert search.best_params_ == {"curves": True} and search.best_score_ > 0.85
+    assert {"bank:branch = 2", "shop:town = b"} < set(best.fitted_.feature_names_)
+    assert not any("unused" in name for name in best.fitted_.feature_names_)
+    assert np.array_equal(best.predict(pl.from_pandas(frame)), best.predict(frame))
+    assert best.predict(frame[:1]).dtype == bool
+    with pytest.raises(ValueError, match="feature names"):
+        best.predict(frame.iloc[:, ::-1])
+
+
+def test_mistakes_raise():
+    values, labels = people()
+    with pytest.raises(NotFittedError):
+        FederatedLDA(HALVES).predict(values)
+    for wrong in (12, "income"):
+        with pytest.raises(ValueError, match=f"`parties` has {wrong!r}"):
+            FederatedLDA([[0], [wrong]]).fit(values, labels)
+    with pytest.raises(ValueError, match="one class"):
+        FederatedLDA(HALVES).fit(values, labels * 0)
+    with pytest.raises(ValueError, match="continuous"):
+        FederatedLDA(HALVES).fit(values, values[:, 0])
+
+
+def test_scikit_learn_is_optional():
+    program = "import sys; sys.modules['sklearn'] = None; from fedlda import *; print(run.__name__)"
+    program += "; from fedlda import FederatedLDA"
+    done = subprocess.run([sys.executable, "-c", program], text=True, capture_output=True)
+    assert done.stdout == "run\n" and "fedlda[sklearn]" in done.stderr
+
+
+def test_the_benchmark_shows_what_a_straight_line_misses():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 4)), columns=list("abcd"))
+    case = accuracy.halved("bent", table, table["d"].abs() > 1)
+    plain, *others = (accuracy.held_out_auc(case, m, folds=2) for m in accuracy.MODELS.values())
+    assert plain < 0.65 and min(others) > 0.95
+
+
+def test_the_example_in_the_docs():
+    names = {}
+    page = (ROOT / "docs/modelling.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
+    assert names["search"].best_score_ > 0.98
