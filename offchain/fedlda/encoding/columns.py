@@ -13,6 +13,8 @@ class Notation(msgspec.Struct, frozen=True, omit_defaults=True):
 
     reading: Literal["comma", "dmy", "mdy"] | None = None
     currency: str | None = None
+    unit: str | None = None  # that follows each number, such as kg
+    missing: tuple[str, ...] = ()  # the values that the user declared blank
 
 
 @dataclass(frozen=True)

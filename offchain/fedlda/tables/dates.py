@@ -14,26 +14,30 @@ _MONTHS = {
     for spelling in (name, name[:3], name[:4])
 }
 _TIME = (
-    r"^(?<date>.*?)(?:(?:t|,?\s+)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?"
+    r"^(?<date>.*?)(?:(?:t|:|,?\s+)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?"
     r"\s*(?<half>[ap]m)?\s*(?:z|utc|(?<zone>[+-]\d\d):?(?<zone_minute>\d\d)?)?)?$"
 )
 _YEAR, _DAY = r"(?<year>\d{4}|\d\d)", r"(?<day>\d{1,2})(?:st|nd|rd|th)?"
 _WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+SHORT_MONTH = r"^(?<month>[a-zA-Z]{3})(?:-| ?')?(?<year>\d\d)$"  # Mar-19 is March 2019
 _FIXED_ORDER = [
     r"^(?<year>\d{4})[-/.年] ?(?<month>\d{1,2}|[a-z]+)(?:[-/.月] ?(?<day>\d{1,2})日?|月)?$",
     rf"{_WEEKDAY}{_DAY}\.?[-/ ]?(?<month>[a-z]+)[.,]?[-/ ]?{_YEAR}$",
     rf"{_WEEKDAY}(?<month>[a-z]+)\.?[-/ ](?:{_DAY},?[-/ ])?(?<year>\d{{4}})$",
+    r"^(?<month>\d{1,2})[-/](?<year>\d{4})$",
+    SHORT_MONTH,
 ]
 _OPEN_ORDER = rf"^(?<day>\d{{1,2}})[-/.](?<month>\d{{1,2}})[-/.]{_YEAR}$"
 # Spreadsheets read 30 to 68 as 19xx, and most other programs as 20xx.
 _DISPUTED_YEARS = (30, 68)
+_NO_END = 99991231  # the usual placeholder
 _SECONDS = 86_400
 
 
 def read_dates(trimmed: pl.Series) -> pl.DataFrame:
     """Columns `dmy` and `mdy`, null where a cell has no such reading, and `no_century`."""
     cells = trimmed.to_frame("text")
-    distinct = cells.drop_nulls().unique().filter(pl.col("text").str.contains(r"\d.*\d.*\d"))
+    distinct = cells.drop_nulls().unique().filter(pl.col("text").str.contains(r"\d\d"))
     split = pl.col("text").str.normalize("NFKC").str.to_lowercase().str.extract_groups(_TIME)
     parts = distinct.with_columns(split=split).unnest("split")
 
@@ -44,7 +48,8 @@ def read_dates(trimmed: pl.Series) -> pl.DataFrame:
     )
 
     def field(name: str) -> pl.Expr:
-        return pl.coalesce(pl.col(str(i)).struct[name] for i in range(len(shapes)))
+        having = [i for i, shape in enumerate(shapes) if f"<{name}>" in shape]
+        return pl.coalesce(pl.col(str(i)).struct[name] for i in having)
 
     short = field("year").str.len_bytes() == 2
     written = field("year").cast(pl.Int32, strict=False)
@@ -87,7 +92,7 @@ def _time_of_day() -> pl.Expr:
 def from_compact(numbers: Floats) -> Floats:
     """Days from numbers such as 20240131; NaN where a number is no such date."""
     x = pl.Series(numbers)
-    plausible = x.is_between(19000101, 21001231) & (x == x.floor())
+    plausible = (x.is_between(19000101, 21001231) & (x == x.floor())) | (x == _NO_END)
     text = x.set(~plausible, None).cast(pl.Int64).cast(pl.String)
     return text.str.to_date("%Y%m%d", strict=False).cast(pl.Float64).to_numpy()
 

@@ -2,15 +2,36 @@
 
 import polars as pl
 
-_BLANKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "\\n"]
-_CURRENCY = r"(?i)(?:US|HK|[ACR])?\$|[\p{Sc}元]|\b(?:USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|HKD)\b"
+from fedlda.tables.blanks import is_blank
+
+_CURRENCY = (
+    r"(?i)(?:US|HK|NT|[ACRS])?\$|[\p{Sc}元円]"
+    r"|\b(?:USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|HKD|AUD|CAD|SGD|BRL|MXN|SEK|NOK|DKK|PLN|ZAR|AED)\b"
+)
 _SAME_CURRENCY = {"元": "¥", "CNY": "¥", "RMB": "¥", "JPY": "¥", "USD": "$", "US$": "$", "EUR": "€"}
 _CLOCK = r"^(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"
 _MAYBE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_SCALES = {"%": "e-2", "‰": "e-3", "万": "e4", "萬": "e4", "亿": "e8", "億": "e8"}
+_SCALE = f"[{''.join(_SCALES)}]"
+_WITH_UNIT = (
+    r"^(?<amount>[+-]?[0-9][0-9.,' ]*?) ?(?<unit>[\p{L}°][\p{L}/]{0,11}|(?:[ck]?m|ft)[23])\.?$"
+)
+_YEARS_AND_MONTHS = (
+    r"^(?<years>[0-9]+) ?(?:years?|yrs?|y|年),?(?: and| &)? ?"
+    r"(?<months>[0-9]+) ?(?:months?|mths?|mons?|mos?|m|个月)$"
+)
 
 
-def is_blank(trimmed: pl.Series) -> pl.Series:
-    return (trimmed.str.to_lowercase().is_in(_BLANKS) | (trimmed == "None")).fill_null(True)
+def read_plain(texts: pl.DataFrame) -> list[pl.Series]:
+    """Those text columns that hold only blanks and numbers such as -1.5."""
+    texts = texts.select(pl.selectors.string())
+    cast = texts.select(pl.all().cast(pl.Float64, strict=False))
+    return [
+        numbers
+        for cells, numbers in zip(texts, cast, strict=True)
+        if numbers.null_count() == cells.null_count()
+        or is_blank(cells.filter(numbers.is_null())).all()
+    ]
 
 
 def read_numbers(trimmed: pl.Series) -> pl.DataFrame:
@@ -32,6 +53,29 @@ def read_numbers(trimmed: pl.Series) -> pl.DataFrame:
     return pl.DataFrame(column.scatter(places, slow[column.name]) for column in quick.drop("text"))
 
 
+def read_quantities(trimmed: pl.Series) -> pl.DataFrame:
+    """Cells such as 12 kg: columns `point`, `comma` and `unit`. Years and months are months."""
+    cells = trimmed.to_frame("text")
+    distinct = cells.filter(pl.col("text").str.contains(r"^[+-]?\d.*\D")).unique()
+    normal = distinct["text"].str.normalize("NFKC").str.to_lowercase()
+    split = normal.str.extract_groups(_WITH_UNIT).struct.unnest()
+    span = normal.str.extract_groups(_YEARS_AND_MONTHS).struct.unnest().cast(pl.Float64)
+    in_months = 12 * pl.col("years") + pl.col("months")
+    amounts = read_numbers(split["amount"])
+    singular = pl.col("unit").str.replace(r"^(..+)s$", "${1}")
+    scale = pl.when(singular.is_in(["year", "yr", "y", "年"])).then(12).otherwise(1)
+    read = pl.DataFrame([*distinct, *split, *span, *amounts]).select(
+        "text",
+        point=pl.coalesce(in_months, scale * pl.col("point")),
+        comma=pl.coalesce(in_months, scale * pl.col("comma")),
+        unit=pl.when(in_months.is_not_null() | (scale == 12))
+        .then(pl.lit("month"))
+        .when(pl.coalesce("point", "comma").is_not_null())
+        .then(singular.replace(["mth", "mon", "mo", "个月"], "month")),
+    )
+    return cells.join(read, "text", how="left", maintain_order="left").drop("text")
+
+
 def _seconds(text: pl.Expr) -> pl.Expr:
     """A time of day or a duration, as typed files' are read."""
     clock = text.str.extract_groups(_CLOCK).struct
@@ -44,13 +88,13 @@ def _decorated(cells: pl.DataFrame) -> pl.DataFrame:
     normal = text.str.normalize("NFKC").str.replace_many({"−": "-", "–": "-", "’": "'"})
     negative = bare.str.contains(r"^\(.*\)$|^-|-$")
     factor = pl.when(negative).then(-1.0).otherwise(1.0)
-    divisor = pl.when(bare.str.contains("%", literal=True)).then(100.0).otherwise(1.0)
+    exponent = bare.str.extract(_SCALE, 0).replace(_SCALES).fill_null("")
 
     def reading(mark: str, group: str) -> pl.Expr:
         whole = rf"[0-9]*|[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{2,3}})*[{group} '][0-9]{{3}}"
         fits = body.str.contains(rf"^(?:{whole})(?:[{mark}][0-9]*)?(?:[eE][+-]?[0-9]+)?$")
         digits = body.str.replace_all(f"[{group} ']", "").str.replace(",", ".", literal=True)
-        return pl.when(fits).then(digits.cast(pl.Float64, strict=False) * factor / divisor)
+        return pl.when(fits).then((digits + exponent).cast(pl.Float64, strict=False) * factor)
 
     unsigned = bare.str.replace(r"^\((.*)\)$|^[+-](.*)$|^(.*)-$", "${1}${2}${3}")
     at_an_end = rf"^([(+-]?)\s*(?:{_CURRENCY})|(?:{_CURRENCY})(\)?)$"
@@ -59,7 +103,7 @@ def _decorated(cells: pl.DataFrame) -> pl.DataFrame:
             bare=normal.str.replace(at_an_end, "${1}${2}").str.strip_chars(),
             currency=normal.str.extract(_CURRENCY, 0).str.to_uppercase().replace(_SAME_CURRENCY),
         )
-        .with_columns(body=unsigned.str.strip_suffix("%").str.strip_chars())
+        .with_columns(body=unsigned.str.replace(f"{_SCALE}$", "").str.strip_chars())
         .select(
             text,
             point=pl.coalesce(reading(".", ","), _seconds(text)),

@@ -1,18 +1,16 @@
-"""What the user says about a file, and which of its columns that selects."""
+"""What the user says about a file."""
 
+import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import TypeAlias, TypedDict
 
 from fedlda.encoding.columns import Column
 from fedlda.encoding.model import Model
 from fedlda.errors import InputError
-from fedlda.limits import MAX_PARTY_WIDTH
 
-_PANDAS_INDEX = ("Unnamed: ", "__index_level_")
+_SPELLED_OUT = {"\\t": "\t", "tab": "\t", "space": " ", "^a": "\x01"}
 
 Names: TypeAlias = str | Sequence[str]
 
@@ -54,6 +52,7 @@ class Options:
     date_order: str | None = None
     # New rows for a model: its columns, read as in training. The label may then be absent.
     trained: tuple[Column, ...] | None = None
+    classes: tuple[str, ...] = ()  # as the model spells them
     # The options are meant for several files, so a name may belong to another of them.
     shared: bool = False
 
@@ -62,86 +61,29 @@ class Options:
             raise InputError(f"`decimal` is point or comma, not {self.decimal!r}.")
         if self.date_order not in (None, "dmy", "mdy"):
             raise InputError(f"`date_order` is dmy or mdy, not {self.date_order!r}.")
+        if self.separator is not None:
+            object.__setattr__(self, "separator", _character(self.separator))
 
     def for_model(self, model: Model) -> "Options":
-        label = model.classifier.label if model.classifier else None
-        return replace(self, ids=self.ids or model.ids, label=label, trained=tuple(model.columns))
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Places in the header."""
-
-    ids: list[int]
-    label: int | None
-    features: dict[int, str]
-    categorical: set[int]
-    unnamed: list[int]
-    named: dict[str, bool]  # each name in `columns`, `drop` or `categorical`: is it here?
+        known = model.classifier
+        return replace(
+            self,
+            ids=self.ids or model.ids,
+            label=known.label if known else None,
+            classes=tuple(known.classes) if known else (),
+            trained=tuple(model.columns),
+        )
 
 
 def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def find(header: Sequence[str], name: str) -> int | None:
-    """An exact match wins. Otherwise case and outer spaces do not count."""
-    places = [i for i, title in enumerate(header) if title.strip() == name.strip()]
-    places = places or [i for i, title in enumerate(header) if fold(title) == fold(name)]
-    if len(places) > 1:
-        raise InputError(f"{len(places)} columns are named {name!r}.", "Rename all but one.")
-    return places[0] if places else None
-
-
-def no_column(header: Sequence[str], name: str, role: str) -> InputError:
-    near = get_close_matches(fold(name), [fold(title) for title in header], 1)
-    listed = ", ".join(repr(title[:40]) for title in header[:12]) + ", ..." * (len(header) > 12)
-    guess = f"Did you mean {near[0]!r}? " if near else ""
-    return InputError(f"There is no column {name!r} ({role}).", f"{guess}The columns are {listed}.")
-
-
-def select(header: Sequence[str], options: Options) -> Selection:
-    def required(name: str, role: str) -> int:
-        if (place := find(header, name)) is None:
-            raise no_column(header, name, role)
-        return place
-
-    def listed(names: Sequence[str], role: str) -> set[int]:
-        places = set()
-        for entry in names:
-            for name in [entry] if find(header, entry) is not None else entry.split(","):
-                named[name] = find(header, name) is not None
-                if named[name] or not options.shared:
-                    places.add(required(name, role))
-        return places
-
-    named: dict[str, bool] = {}
-    ids = [required(name, "`id`") for name in options.ids]
-    if len(set(ids)) != len(ids) or not ids:
-        raise InputError("`id` must name one or more different columns.")
-    if options.trained is not None:
-        features = {required(c.name, "the model uses it"): c.name for c in options.trained}
-        texts = {
-            at for at, c in zip(features, options.trained, strict=True) if c.kind == "category"
-        }
-        label = find(header, options.label) if options.label else None
-        return Selection(ids, label, features, texts, [], named)
-
-    label = None if options.label is None else required(options.label, "`label`")
-    if label in ids:
-        raise InputError("`id` and `label` name the same column.")
-    chosen = listed(options.columns, "`columns`") if options.columns else set(range(len(header)))
-    chosen -= listed(options.drop, "`drop`") | {*ids, label}
-    names = {place: header[place].strip() for place in sorted(chosen)}
-    unnamed = [at for at, name in names.items() if not name or name.startswith(_PANDAS_INDEX)]
-    features = {place: name for place, name in names.items() if place not in unnamed}
-    if len(features) > MAX_PARTY_WIDTH:
-        raise InputError(
-            f"It has {len(features):,} columns; the limit is {MAX_PARTY_WIDTH:,}.",
-            "Choose some with `columns`.",
-        )
-    for name, times in Counter(features.values()).items():
-        if times > 1:
-            required(name, "")
-    categorical = listed(options.categorical, "`categorical`")
-    return Selection(ids, label, features, categorical, unnamed, named)
+def _character(given: str) -> str:
+    """A tab or a control character is hard to type, so it may be spelled out."""
+    if code := re.fullmatch(r"\\(?:x|u00)([0-9a-fA-F]{2})|\\([0-7]{1,3})", given):
+        given = chr(int(code[1], 16) if code[1] else int(code[2], 8))
+    given = _SPELLED_OUT.get(given.lower(), given)
+    if len(given) != 1 or given in '"\r\n\0':
+        raise InputError(f"`separator` is one character, such as ; or \\t or \\x01, not {given!r}.")
+    return given

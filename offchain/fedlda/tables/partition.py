@@ -1,6 +1,6 @@
 """The IDs of one piece of a table, and the work on them. It runs where the piece is held."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,7 @@ from blake3 import blake3
 from fedlda.crypto.tags import cmac_all
 from fedlda.maths.arrays import Floats, Indices, Ring
 from fedlda.tables import text
-from fedlda.tables.survey import Lines
+from fedlda.tables.sheet import Lines
 
 _TAG_ROWS = 1 << 14  # at a time, to stay in cache
 
@@ -47,6 +47,10 @@ def describe_rows(partition: Partition, cells: Floats, rows: Indices) -> pl.Data
     return pl.DataFrame(
         {"key": partition.keys[rows], "content": content.hash_rows(), "line": lines.numbers[rows]}
     ).with_columns(origin=pl.lit(lines.origin), unit=pl.lit(lines.unit))
+
+
+def with_text_ids(partition: Partition) -> Partition:
+    return replace(partition, ids=pl.DataFrame(map(text.as_text, partition.ids)))
 
 
 def ids_of(partition: Partition, rows: Indices) -> pl.DataFrame:

@@ -1,25 +1,25 @@
-"""A file, a folder or a frame as pieces that can be read one at a time, here or on a worker."""
+"""A file, a folder, a pipe or a frame as pieces that can be read here or on a worker."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, TypeAlias
-from urllib.parse import unquote
 
 import polars as pl
 
 from fedlda.errors import InputError
 from fedlda.limits import MAX_ROWS
-from fedlda.tables.delimited import read_delimited
+from fedlda.tables import parquet
+from fedlda.tables.containers import read_sheet
+from fedlda.tables.folders import parts_of
 from fedlda.tables.options import Options
 from fedlda.tables.sheet import Sheet
 
 _PIECE_CELLS = 1 << 22
 _PIECE_ROWS = (1 << 14, 1 << 17)
-_PARQUET = (".parquet", ".pq", ".parq")
-_ARCHIVES = (".gz", ".zip", ".bz2", ".xz", ".zst", ".7z", ".rar")
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_STREAMS = ("/dev/stdin", "/dev/fd/")  # these mean another file in a worker's process
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 
 
 @dataclass(frozen=True)
@@ -47,19 +47,17 @@ def naming(origin: str) -> Iterator[None]:
         raise InputError(f"{origin}: {error.message}", error.hint) from None
     except OSError as error:
         raise InputError(f"{origin}: It cannot be read: {error.strerror or error}.") from None
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{origin}: It cannot be read: {str(error).splitlines()[0]}") from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{origin}: It cannot be read: {cause}") from None
 
 
 def name_of(source: Source) -> str:
     if isinstance(source, Frame):
         return source.name
-    return source.resolve().name if source.is_dir() else source.stem
-
-
-def is_typed(source: Source) -> bool:
-    """Parquet in, Parquet out."""
-    return isinstance(source, Frame) or source.is_dir() or source.suffix.lower() in _PARQUET
+    if source.is_dir():
+        return source.resolve().name
+    return Path(source.stem).stem if source.suffix.lower() in _COMPRESSED else source.stem
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class _File:
     @classmethod
     def at(cls, path: Path) -> "_File":
         status = path.stat()
-        return cls(str(path), path.resolve(), (status.st_size, status.st_mtime_ns))
+        return cls(str(path), path.absolute(), (status.st_size, status.st_mtime_ns))
 
     def unchanged(self) -> Path:
         """A cluster may read a piece again, and the same mask must not meet other rows."""
@@ -80,84 +78,68 @@ class _File:
         return self.path
 
     def read(self, options: Options) -> Sheet:
-        if self.path.suffix.lower() in _WORKBOOKS:
-            from fedlda.tables.excel import read_excel
+        return read_sheet(self.unchanged().read_bytes(), options)
 
-            return read_excel(self.unchanged(), options)
-        if self.path.suffix.lower() in _ARCHIVES:
-            raise InputError("It is compressed.", "Unpack it first.")
-        return read_delimited(self.unchanged(), options)
+
+@dataclass(frozen=True)
+class _Piped:
+    """A pipe can be read only once, and only by this process."""
+
+    origin: str
+    data: bytes = field(repr=False)
+
+    def read(self, options: Options) -> Sheet:
+        return read_sheet(self.data, options)
 
 
 @dataclass(frozen=True)
 class _Slice:
     origin: str
     data: _File | pl.DataFrame
+    root: Path | None
     header: list[str]
-    constants: dict[str, str | None]  # from folders named key=value
     start: int
     rows: int
 
     def read(self, options: Options) -> Sheet:
-        whole = _scan(self.data.unchanged()) if isinstance(self.data, _File) else self.data.lazy()
-        own = whole.collect_schema().names()
-        if {*own, *self.constants} != set(self.header):
-            raise InputError("Its columns differ from those of the folder's first file.")
-        cells = whole.slice(self.start, self.rows).with_columns(
-            pl.lit(value, pl.String).alias(key)
-            for key, value in self.constants.items()
-            if key not in own
+        data = self.data
+        whole = (
+            parquet.scan(data.unchanged(), self.root) if isinstance(data, _File) else data.lazy()
         )
-        places = {name: place for place, name in enumerate(cells.collect_schema())}
-        ordered = cells.select(pl.nth(places[n]).alias(str(i)) for i, n in enumerate(self.header))
-        return Sheet(self.header, ordered, self.start + 1, typed=True)
+        return parquet.sheet_of(whole.slice(self.start, self.rows), self.header, self.start)
 
 
-def _scan(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
-
-
-def _starts(rows: int, columns: int) -> range:
-    if rows > MAX_ROWS:
-        raise InputError(f"It has {rows:,} rows; the limit is {MAX_ROWS:,}.")
-    least, most = _PIECE_ROWS
-    step = 1 << (_PIECE_CELLS // max(columns, 1)).bit_length()
-    return range(0, max(rows, 1), min(max(step, least), most))
-
-
-def pieces_of(source: Source) -> list[Piece]:
+def pieces_of(source: Source, notice: Callable[[str], object] = lambda _: None) -> list[Piece]:
     if isinstance(source, Frame):
-        data = source.data
-        starts = _starts(*data.shape)
-        return [_Slice(source.name, data, data.columns, {}, at, starts.step) for at in starts]
-    if not is_typed(source):
-        with naming(str(source)):
-            return [_File.at(source)]
+        return _slices(source.name, source.data, None, source.data.columns, len(source.data))
+    with naming(str(source)):
+        if source.is_dir():
+            files, root = parts_of(source, notice), source.absolute()
+        elif source.is_file() and not str(source).startswith(_STREAMS):
+            files, root = [source], None
+        else:
+            return [_Piped(str(source), source.read_bytes())]
 
     pieces: list[Piece] = []
     header: list[str] = []
-    for path in _parquet_files(source):
-        folders = path.relative_to(source).parts[:-1]
-        pairs = (unquote(folder).split("=", 1) for folder in folders if "=" in folder)
-        constants = {k: None if v == "__HIVE_DEFAULT_PARTITION__" else v for k, v in pairs}
+    for path in files:
         with naming(str(path)):
             file = _File.at(path)
-            header = header or list(dict.fromkeys([*_scan(path).collect_schema(), *constants]))
-            starts = _starts(_scan(path).select(pl.len()).collect().item(), len(header))
-        pieces += [_Slice(file.origin, file, header, constants, at, starts.step) for at in starts]
+            if not parquet.is_parquet(path):
+                pieces.append(file)
+                continue
+            cells = parquet.scan(file.path, root)
+            header = header or cells.collect_schema().names()
+            rows = cells.select(pl.len()).collect().item()
+            pieces += _slices(file.origin, file, root, header, rows)
     return pieces
 
 
-def _parquet_files(source: Path) -> list[Path]:
-    if not source.is_dir():
-        return [source]
-    files = [
-        path
-        for path in sorted(source.rglob("*"))
-        if path.suffix.lower() in _PARQUET
-        and path.is_file()
-        and not any(part.startswith((".", "_")) for part in path.relative_to(source).parts)
-    ]
-    if not files:
-        raise InputError(f"{source}: The folder holds no Parquet files.")
-    return files
+def _slices(
+    origin: str, data: _File | pl.DataFrame, root: Path | None, header: list[str], rows: int
+) -> list[Piece]:
+    if rows > MAX_ROWS:
+        raise InputError(f"It has {rows:,} rows; the limit is {MAX_ROWS:,}.")
+    least, most = _PIECE_ROWS
+    step = min(max(1 << (_PIECE_CELLS // max(len(header), 1)).bit_length(), least), most)
+    return [_Slice(origin, data, root, header, at, step) for at in range(0, max(rows, 1), step)]

@@ -16,12 +16,13 @@ from fedlda.errors import InputError, counted
 from fedlda.limits import MAX_ROWS
 from fedlda.maths.arrays import Codes, Flags, Indices, Ring, stack
 from fedlda.tables import partition
-from fedlda.tables.columns import decide_columns
-from fedlda.tables.options import Options
-from fedlda.tables.scanning import Overview, check_class_count, scan
-from fedlda.tables.settling import settle
-from fedlda.tables.sources import Source, is_typed, name_of, naming, pieces_of
-from fedlda.tables.text import canonical
+from fedlda.tables.ids import judge_ids
+from fedlda.tables.inference import Evidence, Findings, convert, decide_columns
+from fedlda.tables.labels import merge_labels
+from fedlda.tables.options import Options, fold
+from fedlda.tables.pieces import Overview, read_piece
+from fedlda.tables.placeholders import find_placeholders
+from fedlda.tables.sources import Source, name_of, naming, pieces_of
 
 
 @dataclass(repr=False)
@@ -62,42 +63,49 @@ class Table:
 
 
 def read_table(source: Source, options: Options, executor: Executor) -> Table:
-    pieces = pieces_of(source)
+    notices: list[str] = []
+    pieces = pieces_of(source, notices.append)
     origin = pieces[0].origin if len(pieces) == 1 else str(getattr(source, "name", source))
-    raw = executor.keep(partial(scan, options), pieces)
-    overviews = list(executor.map(attrgetter("overview"), raw, label=f"Reading {name_of(source)}"))
+    contents = executor.keep(partial(read_piece, options), pieces)
+    reading = f"Reading {name_of(source)}"
+    overviews = list(executor.map(attrgetter("overview"), contents, label=reading))
     first, sizes = overviews[0], [len(overview.key_hashes) for overview in overviews]
+    _check_parts_agree(overviews)
     with naming(origin):
         if not 0 < sum(sizes) <= MAX_ROWS:
             wanted = "an ID and a label" if options.label and options.trained is None else "an ID"
             raise InputError(
                 f"It has {sum(sizes):,} rows with {wanted}; 1 to {MAX_ROWS:,} can be used."
             )
-        classes, labels, notices = _merge_labels(overviews, options)
+        classes, labels, said = merge_labels([it.labels for it in overviews if it.labels], options)
+        notices += [*_row_notices(overviews, options), *said]
 
-    plan, column_notices = decide_columns(origin, options, executor, raw, overviews)
-    cells = executor.keep(partial(settle, plan), raw)
-    partitions = executor.keep(attrgetter("partition"), raw)
-    del raw
-    left_out = sum((overview.left_out for overview in overviews), Counter[str]())
-    notices += [
-        f"Left out: {counted(count, 'row')} with a blank {what}."
-        for what, count in left_out.items()
-    ]
+    surveyed = executor.keep(attrgetter("surveyed"), contents)
+    partitions = executor.keep(attrgetter("partition"), contents)
+    del contents
+    if any(overview.id_types != first.id_types for overview in overviews):
+        partitions = executor.keep(partition.with_text_ids, partitions)  # a float would lose digits
+    findings = [sum(its, Findings()) for its in zip(*(o.findings for o in overviews), strict=True)]
+    open_marks = "".join(sorted({mark for overview in overviews for mark in overview.open_marks}))
+    evidence = Evidence(origin, first.selection, findings, open_marks)
+    plan, said = decide_columns(evidence, options, executor, surveyed)
+    cells = executor.keep(partial(convert, plan), surveyed)
+    del surveyed
+    columns = list(plan.values())
     table = Table(
         name_of(source),
-        is_typed(source),
+        first.typed,
         options,
         executor,
         partitions,
         cells,
         sizes,
-        list(plan.values()),
+        columns,
         first.id_names,
         classes,
         labels,
         np.ones(sum(sizes), bool),
-        [*first.notices, *notices, *column_notices],
+        [*notices, *said, *find_placeholders(columns, cells, executor)],
         first.selection.named,
     )
     with naming(origin):
@@ -105,27 +113,28 @@ def read_table(source: Source, options: Options, executor: Executor) -> Table:
     return table
 
 
-def _merge_labels(
-    overviews: Sequence[Overview], options: Options
-) -> tuple[list[str], Codes, list[str]]:
-    names = {name for overview in overviews for name in overview.label_names}
-    # Exports that were joined end to end may hold one class as both 1 and 1.0.
-    same = {f"{name}.0": name for name in names if name.lstrip("-").isdecimal()}
-    classes = sorted(names - same.keys())
-    check_class_count(len(classes), options)
-    spelled = pl.Series(classes, dtype=pl.String)
-    values = spelled.cast(pl.Float64, strict=False)
-    if not values.has_nulls():
-        classes = [classes[i] for i in np.argsort(values.to_numpy(), kind="stable")]
-    labels = [
-        np.array([classes.index(same.get(name, name)) for name in overview.label_names], np.uint8)[
-            overview.labels
-        ]
-        for overview in overviews
-    ]
-    alike = spelled.filter(canonical(spelled).is_duplicated()).to_list()
-    notices = [f"The labels {alike} look alike, and are kept as different classes."] * bool(alike)
-    return classes, np.concatenate(labels), notices
+def _check_parts_agree(overviews: Sequence[Overview]) -> None:
+    def titles(overview: Overview) -> tuple[list[str], bool]:
+        return list(map(fold, overview.selection.features.values())), overview.labels is None
+
+    for overview in overviews[1:]:
+        if titles(overview) != titles(overviews[0]):
+            raise InputError(
+                f"{overview.origin}: Its columns differ from those of {overviews[0].origin}.",
+                "Every text file in a folder needs the same header, in the same order.",
+            )
+
+
+def _row_notices(overviews: Sequence[Overview], options: Options) -> list[str]:
+    notices = list(dict.fromkeys(notice for overview in overviews for notice in overview.notices))
+    for what, count in sum((overview.blank for overview in overviews), Counter[str]()).items():
+        notices.append(f"Left out: {counted(count, 'row')} with a blank {what}.")
+    first = overviews[0]
+    for at, (name, place) in enumerate(zip(first.id_names, first.selection.ids, strict=True)):
+        may_refuse = options.trained is None and place not in first.selection.categorical
+        shapes = [overview.id_shapes[at] for overview in overviews]
+        notices += judge_ids(name, shapes, options.exact_ids, may_refuse)
+    return notices
 
 
 def _drop_repeats(table: Table, hashes: Ring) -> None:
@@ -148,12 +157,13 @@ def _drop_repeats(table: Table, hashes: Ring) -> None:
         )
         groups = differing.group_by("key", maintain_order=True).agg(place.head(4).alias("places"))
         shown = "; ".join(" and ".join(places) for places in groups["places"].head(5))
-        loosely = " IDs such as 007 and 7, or A and a, count as one unless `exact_ids`."
+        hint = "Keep one row for each ID, or repeat `id` for a composite key."
+        if not table.options.exact_ids:
+            hint += " IDs such as 007 and 7, or A and a, count as one unless `exact_ids`."
         raise InputError(
             f"IDs are repeated on rows that differ ({counted(len(groups), 'ID')}): "
             f"{differing['unit'][0]}s {shown}" + ("; and more." if len(groups) > 5 else "."),
-            "Keep one row for each ID, or repeat `id` for a composite key."
-            + loosely * (not table.options.exact_ids),
+            hint,
         )
     repeats = suspects.filter(~pl.col("key").is_first_distinct())["row"].to_numpy()
     table.usable[repeats] = False

@@ -1,14 +1,15 @@
 """Cells as text: IDs, labels and categories, and keeping a spreadsheet from running them."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
 import polars as pl
 
 from fedlda.maths.arrays import Indices
+from fedlda.tables.dates import from_native
 
-_NO_ID = ["NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None"]
-_LOST_DIGITS = r"^\d([.,]\d+)?[eE]\+\d+$"
 _PADDED_INTEGER = r"^(0[0-9]+|[0-9]+\.0*|[1-9][0-9]{0,2}(,[0-9]{3})+(\.0*)?)$"
 _TYPOGRAPHY = {
     "‘": "'",
@@ -21,12 +22,19 @@ _TYPOGRAPHY = {
     "\ufeff": "",
 }
 _TIMESTAMP = r"^(\d{4}-\d\d-\d\d)[ t](\d\d:\d\d:\d\d)(\.0*)?$"
+_UUID = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
+_DAYS = (-719_162, 2_932_897)  # the years 1 to 9999
+_TRUTHS = {"true": "1", "false": "0"}
 _FORMULA = r"'*\s*[=+\-@\t\r]"
 _PLAIN_NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 
 def as_text(cells: pl.Series) -> pl.Series:
     """As a person would type them: 7, not 7.0. A float too large to be exact gets an exponent."""
+    if cells.dtype == pl.Binary:
+        return _bytes_as_text(cells)
+    if cells.dtype == pl.Duration:
+        return as_text(cells.dt.total_microseconds() / 1e6)
     if not cells.dtype.is_float():
         return cells.cast(pl.String)
     x = pl.first().fill_nan(None)
@@ -41,15 +49,22 @@ def as_text(cells: pl.Series) -> pl.Series:
     )[:, 0]
 
 
+def has_impossible_date(cells: pl.Series) -> bool:
+    """Such a date has no spelling."""
+    return cells.dtype in (pl.Date, pl.Datetime) and not from_native(cells).is_between(*_DAYS).all()
+
+
+def _bytes_as_text(cells: pl.Series) -> pl.Series:
+    """Parquet stores a UUID as 16 bytes, and older writers store text as bytes."""
+    with suppress(pl.exceptions.PolarsError):
+        return cells.cast(pl.String)
+    return cells.bin.encode("hex").str.replace(_UUID, "${1}-${2}-${3}-${4}-${5}")
+
+
 @cache
 def _beyond_lowercase() -> dict[str, str]:
     letters = (chr(point) for point in range(0x80, 0x20000))
     return {c: c.casefold() for c in letters if c == c.lower() != c.casefold()}
-
-
-def _is_canonical(ids: pl.Series) -> bool:
-    """Most IDs are plain numbers, and need none of the steps below."""
-    return ids.str.contains(r"^[1-9][0-9]*$").all()
 
 
 def canonical(texts: pl.Series) -> pl.Series:
@@ -67,26 +82,14 @@ def canonical(texts: pl.Series) -> pl.Series:
     return texts.scatter(padded.arg_true(), digits.str.pad_start(1, "0"))
 
 
-def id_keys(columns: list[pl.Series], exact: bool) -> pl.Series:
-    """Null where any part is blank. A composite's parts carry their lengths, so cannot merge."""
-    parts = []
-    for texts in columns:
-        if _is_canonical(texts):
-            parts.append(texts)
-            continue
-        trimmed = texts.str.strip_chars()
-        blank = (trimmed == "") if exact else trimmed.is_in(["", *_NO_ID])
-        key = texts if exact else canonical(texts)
-        parts.append(key.set(blank, None) if blank.any() else key)
-    if len(parts) == 1:
-        return parts[0]
-    framed = [pl.format("{}:{}", pl.lit(part).str.len_bytes(), pl.lit(part)) for part in parts]
-    return pl.select(pl.concat_str(framed))[:, 0]
+def are_truths(keys: Iterable[str]) -> bool:
+    """Are these canonical values all yes or no, however each is written?"""
+    return set(keys) <= {"", *_TRUTHS, *_TRUTHS.values()}
 
 
-def lost_digits(texts: pl.Series) -> pl.Series:
-    suspect = texts.str.contains("+", literal=True)
-    return texts.str.strip_chars().str.contains(_LOST_DIGITS) if suspect.any() else suspect
+def truths_as_digits(keys: pl.Series) -> pl.Series:
+    """One part of a table may hold true and false where another holds 1 and 0."""
+    return keys.replace(_TRUTHS)
 
 
 def end_to_end(keys: pl.Series) -> tuple[bytes, Indices]:

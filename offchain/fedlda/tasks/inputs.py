@@ -9,6 +9,7 @@ from typing import Any
 
 from fedlda.compute.executor import Executor
 from fedlda.errors import InputError
+from fedlda.limits import MAX_TOTAL_WIDTH
 from fedlda.tables.options import ColumnOptions, Options
 from fedlda.tables.sources import Source, name_of
 from fedlda.tables.table import Table, read_table
@@ -69,8 +70,14 @@ def reading(
             if not any(table.named.get(name) for table in tables):
                 raise InputError(
                     f"No file that it applies to has the column {name!r}.",
-                    "Check `columns`, `drop` and `categorical`.",
+                    "Check `columns`, `drop`, `categorical` and `missing`.",
                 )
+        # Encoding a wide table takes long, so do not leave this to the job's own check.
+        if (width := sum(len(table.columns) for table in tables)) > MAX_TOTAL_WIDTH:
+            raise InputError(
+                f"The parties have {width:,} columns in all; the limit is {MAX_TOTAL_WIDTH:,}.",
+                "Leave columns out with `drop` or `columns`.",
+            )
         return tables
 
     pool = ThreadPoolExecutor(len(sources))
