@@ -24,6 +24,8 @@ def test_ring_products_equal_numpys(seed, left, right, rows):
     a, b = (rng.integers(2**64, size=(width, rows), dtype=np.uint64) for width in (left, right))
     assert np.array_equal(ring.cross(a, b), a @ b.T)
     assert np.array_equal(ring.cross(a, a), a @ a.T)
+    cut = slice(*rng.integers(rows + 1, size=2))
+    assert np.array_equal(ring.cross(a, b, cut), a[:, cut] @ b[:, cut].T)
     weights = rng.integers(2**64, size=(right, left), dtype=np.uint64)
     assert np.array_equal(ring.combine(weights, a), weights @ a)
 
@@ -95,3 +97,14 @@ def test_auc_and_ks_with_ties(seed):
     assert found["auc"] == pytest.approx(roc_auc_score(labels, scores))
     gap = stats.ks_2samp(scores[::2], scores[1::2], method="asymp").statistic
     assert found["ks"] == pytest.approx(gap)
+
+
+def test_the_kernels_run_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    nowhere = {
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+        "NUMBA_CACHE_DIR": str(tmp_path / "file/cache"),
+    }
+    program = "import numpy as np; from fedlda.maths import ring; a = np.ones((1, 9), np.uint64); "
+    command = [sys.executable, "-c", program + "print(ring.cross(a, a))"]
+    assert subprocess.check_output(command, env=os.environ | nowhere, text=True) == "[[9]]\n"

@@ -28,6 +28,16 @@ _HALVES = ir.VectorType(ir.IntType(32), 2 * LANES)
 _LOW = _WORDS([2**32 - 1] * LANES)
 
 
+def _compiled(*signatures: str) -> Any:
+    def compile_it(function: Any) -> Any:
+        try:
+            return njit(list(signatures), nogil=True, cache=True)(function)
+        except (RuntimeError, OSError):  # nowhere to write the cache, as in a read-only container
+            return njit(list(signatures), nogil=True)(function)
+
+    return compile_it
+
+
 class _Sum:
     """Emits the code for one running inner product, held in vector registers."""
 
@@ -90,13 +100,15 @@ def _add_tile(
     return types.void(*[types.int64] * 8), _emit_tile
 
 
-@njit("void(u8[:, ::1], u8[:, ::1], u8[:, ::1], b1)", nogil=True, cache=True)
-def add_cross(a: Ring, b: Ring, out: Ring, upper: bool) -> None:
-    """out += a @ b.T, where `out` is padded to whole tiles. `upper` skips the lower tiles."""
-    rows = a.shape[1]
-    stride, out_stride = 8 * rows, 8 * out.shape[1]
-    whole = rows - rows % LANES
-    for start in range(0, whole, STRIP):
+@_compiled("void(u8[:, ::1], u8[:, ::1], u8[:, ::1], b1, i8, i8)")
+def add_cross(a: Ring, b: Ring, out: Ring, upper: bool, first: int, stop: int) -> None:
+    """out += a @ b.T over the rows from `first` up to `stop`.
+
+    `out` is padded to whole tiles. `upper` skips the lower tiles.
+    """
+    stride, out_stride = 8 * a.shape[1], 8 * out.shape[1]
+    whole = stop - (stop - first) % LANES
+    for start in range(first, whole, STRIP):
         vectors = min(STRIP, whole - start) // LANES
         a_first, b_first = a.ctypes.data + 8 * start, b.ctypes.data + 8 * start
         a_last, b_last = a_first + (len(a) - 1) * stride, b_first + (len(b) - 1) * stride
@@ -106,7 +118,7 @@ def add_cross(a: Ring, b: Ring, out: Ring, upper: bool) -> None:
                     a_tile, b_tile = a_first + i * stride, b_first + j * stride
                     corner = out.ctypes.data + i * out_stride + 8 * j
                     _add_tile(a_tile, a_last, b_tile, b_last, stride, vectors, corner, out_stride)
-    for row in range(whole, rows):
+    for row in range(whole, stop):
         for i in range(len(a)):
             for j in range(len(b)):
                 out[i, j] += a[i, row] * b[j, row]
@@ -141,9 +153,7 @@ def _combine_tile(
     return types.void(like, *[types.int64] * 6), _emit_combination
 
 
-@njit(
-    [f"void({t}[:, ::1], {t}[:, ::1], {t}[:, ::1])" for t in ("f8", "u8")], nogil=True, cache=True
-)
+@_compiled(*(f"void({t}[:, ::1], {t}[:, ::1], {t}[:, ::1])" for t in ("f8", "u8")))
 def combine(weights: Any, block: Any, out: Any) -> None:
     """out = weights @ block, where `weights` is padded to whole tiles.
 

@@ -24,15 +24,15 @@ def _plain(array: NDArray[Any]) -> NDArray[Any]:
     return array if array.flags.carray else array.copy()
 
 
-def cross(a: Ring, b: Ring) -> Ring:
-    """The inner product of each column of `a` with each column of `b`."""
+def cross(a: Ring, b: Ring, rows: slice = slice(None)) -> Ring:
+    """The inner product of each column of `a` with each column of `b`, over a run of rows."""
     if a.shape[1] != b.shape[1]:
         raise ValueError("blocks differ in rows")
-    kernels = load_kernels()
+    kernels, (first, stop, _) = load_kernels(), rows.indices(a.shape[1])
     out = np.zeros((len(a) + -len(a) % kernels.TILE, len(b) + -len(b) % kernels.TILE), np.uint64)
-    kernels.add_cross(_plain(a), _plain(b), out, a is b)
+    kernels.add_cross(_plain(a), _plain(b), out, a is b, first, max(first, stop))
     out = out[: len(a), : len(b)]
-    return np.triu(out) + np.triu(out, 1).T if a is b else out
+    return np.where(np.tri(len(a), dtype=bool), out.T, out) if a is b else out
 
 
 def combine(weights: NDArray[Number], block: NDArray[Number]) -> NDArray[Number]:
