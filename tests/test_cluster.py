@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster, WorkerPlugin
 
 from bench import SHOP, acting
 from fedlda import InputError
-from fedlda.agents import masking
+from fedlda.agents import passes
 from fedlda.compute import open_executor
 from fedlda.tables.options import Options
 from fedlda.tables.sources import pieces_of
@@ -113,14 +113,14 @@ def test_one_member_on_a_cluster_and_the_rest_without(cluster, bench, stack):
 
 
 def test_a_task_that_runs_twice_seals_the_same_bytes(bench, monkeypatch):
-    honest, repeats = masking.mask_span, []
+    honest, repeats = passes.mask_span, []
 
     def twice(*arguments):
         (blocks, _), again = honest(*arguments), honest(*arguments)
         repeats.append(blocks == again[0])
         return again
 
-    monkeypatch.setattr(masking, "mask_span", twice)
+    monkeypatch.setattr(passes, "mask_span", twice)
     bench().play()
     assert repeats == [True] * 3
 

@@ -24,6 +24,8 @@ from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.ledger.ledger import Ledger
 from fedlda.protocol import join, labels, matching, result, submit, unmask
+from fedlda.protocol.proofs import Claims
+from fedlda.protocol.shapes import Shape, Shapes, read_shape
 from fedlda.store import writing
 from fedlda.store.blocks import put
 from fedlda.wire import manifest, messages
@@ -195,7 +197,7 @@ BROKEN = {
         Reason.MALFORMED,
     ),
     "truncated block": (with_block(lambda block: block[:-9]), Reason.MALFORMED),
-    "oversized block": (with_block(lambda block: block * 50), Reason.MALFORMED),
+    "oversized block": (with_block(lambda block: block * 60), Reason.MALFORMED),
     "oversized part": (tampered(lambda _, p: structs.replace(p, size=2**50)), Reason.MALFORMED),
     "wrong shape": (tampered(lambda _, p: structs.replace(p, size=p.size - 64)), Reason.MALFORMED),
     "auditor left out": (
@@ -250,13 +252,10 @@ def test_a_failed_write_leaves_the_old_file_and_no_scratch(tmp_path):
 
 
 JOB = Job(1, "contract", 1, ("a", "b", "c"), 2, Terms(label_sets=2))
-SHAPES = labels.Shapes(30, 2, 2, (1, 1), (1, 1))
+SHAPES = Shapes(JOB.terms, 30, [Shape(1, 1, 1, 2)] * 2)
+OWED = submit.sum_shapes(SHAPES, Claims.of(SHAPES), 0)
 SUMS = submit.Sums(
-    2.0,
-    bytes(32),
-    [bytes(8), bytes(200)],
-    [bytes(16), bytes(160)],
-    [15, 15],
+    {name: np.ones(shape).tobytes() for name, shape in OWED.items()},
     labels.Opening(0, bytes(32), bytes(32)),
 )
 RESULT = result.Result(
@@ -281,8 +280,8 @@ DECODERS = {
             for part in manifest.decode(data, Manifest).sections.values()
         ],
     ),
-    "shape": (messages.encode(labels.Shape(3, 2, 2)), lambda data: labels.read_shape(JOB, 0, data)),
-    "sums": (messages.encode(SUMS), lambda data: unmask.read_sums(JOB, SHAPES, 0, data)),
+    "shape": (messages.encode(Shape(2, 3, 3, 2)), lambda data: read_shape(JOB.terms, 0, data)),
+    "sums": (messages.encode(SUMS), lambda data: unmask.read_sums(SHAPES, 0, data)),
     "tags": (np.arange(6, dtype=np.uint64).tobytes(), matching.read_tags),
     "result": (messages.encode(RESULT), read_salted_result),
 }

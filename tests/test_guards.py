@@ -52,29 +52,3 @@ def test_rare_categories_are_pooled(tables, rare, groups):
     tables[1].loc[shared, "kind"] = list((rare + "b" * 100).ljust(400, "a"))
     features = fit(tables).models["participant1"].features
     assert [feature.categories for feature in features if feature.column == "kind"] == groups
-
-
-def left_out(fitted):
-    return [notice.split("'")[1] for notice in fitted.summary.notices if "left out" in notice]
-
-
-@pytest.mark.parametrize(
-    ("differing", "expected"), [(0, []), (1, ["ship"]), (4, ["ship"]), (5, [])]
-)
-def test_two_columns_that_differ_in_a_few_rows(differing, expected):
-    tables = split(*people(), strangers=0)
-    tables[1]["bill"] = tables[1]["ship"] = np.resize(list("abcd"), 400)
-    tables[1].loc[4 * np.arange(differing), "ship"] = "b"
-    assert left_out(fit(tables)) == expected
-    assert left_out(fit(tables, accept_exposure=True)) == []
-
-
-def test_a_total_with_one_typing_error_is_left_out_and_an_outlier_is_not():
-    values, labels = people()
-    values[:, 7] = values[:, 4] + values[:, 5]
-    values[0, 7] += 3
-    values[1, 9] = 1e9
-    fitted = fit(split(values, labels))
-    assert left_out(fitted) == ["x7"]
-    expected = pooled(np.delete(values, 7, 1), labels)
-    assert_same_up_to_sign(in_people_order(fitted.reduced, 400), expected)

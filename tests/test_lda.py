@@ -9,11 +9,12 @@ from scipy.linalg import block_diag, eigh, orthogonal_procrustes
 from sklearn import datasets
 from sklearn.covariance import oas
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.preprocessing import scale
 
 from bench import COORDINATOR
 from fedlda import InputError
 from fedlda.agents import solving
-from fedlda.crypto.keys import rotation
+from fedlda.protocol import submit
 from fedlda.wire import manifest
 from helpers import (
     assert_same_up_to_sign,
@@ -40,6 +41,18 @@ def test_public_tables(name):
     assert_pooled(fitted, values, labels)
     ratios = LinearDiscriminantAnalysis().fit(values, labels).explained_variance_ratio_
     assert fitted.explained_variance_ratio_ == pytest.approx(ratios, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+def test_public_tables_with_shrinkage(name):
+    values, labels = getattr(datasets, f"load_{name}")(return_X_y=True)
+    fitted = fit(split(values, labels), shrinkage=0.2, accept_exposure=True)
+    standard = scale(values[:, values.std(axis=0) > 0])
+    # scikit-learn shrinks each class's covariance, which adds up to our Sw.
+    model = LinearDiscriminantAnalysis(solver="eigen", shrinkage=0.2).fit(standard, labels)
+    vectors = eigh(scatters(standard, labels)[1], model.covariance_)[1]
+    expected = standard @ vectors[:, ::-1][:, : labels.max()]
+    assert_same_up_to_sign(in_people_order(fitted.reduced, len(values)), expected)
 
 
 @given(
@@ -185,15 +198,21 @@ def patent_scatters(parts, labels):
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_our_scatters_are_the_patents(bench, classes):
+def test_our_scatters_are_the_patents(bench, monkeypatch, classes):
+    whitening, honest = {}, submit.plan_submit
+
+    def noting(me, shapes, masks, prepared):
+        whitening[me.seat] = prepared.whitening
+        return honest(me, shapes, masks, prepared)
+
+    monkeypatch.setattr(submit, "plan_submit", noting)
     values, labels = people(301, classes=classes)
     job = bench(split(values, labels))
     job.play()
     inbox = job.inbox(COORDINATOR)
     inbox.common()
     moments = solving.scatter(inbox, job.executor, inbox.shapes()).moments
-    turn = block_diag(*(rotation(job.inbox(seat).me.key("rotation"), 4) for seat in range(3)))
-    undo = turn * values.std(axis=0)
+    undo = np.linalg.inv(block_diag(*(whitening[seat] for seat in range(3)))).T
     ours_within = 301 * undo.T @ moments.within @ undo
     ours_between = 301 * undo.T @ (moments.total - moments.within) @ undo
     if classes == 2:

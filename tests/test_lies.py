@@ -8,12 +8,12 @@ from msgspec import structs
 
 from bench import BANK, COORDINATOR, SHOP, TELCO, acting, corrupt
 from fedlda import JobFailed
-from fedlda.agents import masking, solving
+from fedlda.agents import solving
 from fedlda.crypto import cid
 from fedlda.crypto.sealing import ContentKey
 from fedlda.errors import MemberFault, Reason
 from fedlda.jobs.phases import Phase
-from fedlda.protocol import joint, masks, matching, result, submit, unmask
+from fedlda.protocol import joint, masks, matching, proofs, result, submit
 from fedlda.wire import messages
 from fedlda.wire.sections import Draft
 
@@ -40,23 +40,22 @@ def in_sums(edit):
     return submit, "send_sums", change
 
 
-def changed(field, peer):
-    def edit(sums):
-        products = list(getattr(sums, field))
-        products[peer] = flipped(products[peer], 4)
-        return {field: products}
+def in_matrix(symbol, edit):
+    """`edit` gets the matrix's words in one row."""
 
-    return in_sums(edit)
+    def change(sums):
+        words = np.frombuffer(sums.matrices[symbol], np.uint64)
+        return {"matrices": sums.matrices | {symbol: edit(words).tobytes()}}
+
+    return in_sums(change)
+
+
+def changed(symbol):
+    return in_matrix(symbol, lambda words: words + np.uint64(2**33) * (np.arange(len(words)) == 0))
 
 
 def other_position(sums):
     return {"opening": structs.replace(sums.opening, position=(sums.opening.position + 1) % 3)}
-
-
-def impossible_block(sums):
-    block = messages.ring(sums.row_products[SHOP], 4, 4).copy()
-    block[0, 1] = block[1, 0] = 2**62 + 2**60
-    return {"row_products": [sums.row_products[0], block.tobytes(), sums.row_products[2]]}
 
 
 def in_common(edit):
@@ -99,17 +98,24 @@ LIES = {
     # name: (liar, lie, the complaint that stops the job, whom the audit names)
     "pair commitment": (SHOP, wrong_commitment(TELCO), Reason.PAIR_COMMITMENT, {SHOP, TELCO}),
     "position": (BANK, in_sums(other_position), Reason.POSITION, {BANK}),
-    "V to a later party": (SHOP, changed("row_products", TELCO), Reason.CROSS_CHECK, {SHOP, TELCO}),
-    "V to an earlier one": (
-        TELCO,
-        changed("row_products", BANK),
-        Reason.CROSS_CHECK,
-        {BANK, TELCO},
+    "V to a later party": (SHOP, changed("V 2"), Reason.CROSS_CHECK, {SHOP, TELCO}),
+    "V to an earlier one": (TELCO, changed("V 0"), Reason.CROSS_CHECK, {BANK, TELCO}),
+    "G": (SHOP, changed("G"), Reason.CROSS_CHECK, {BANK, SHOP}),
+    "C": (BANK, changed("C 2"), Reason.CROSS_CHECK, {BANK, TELCO}),
+    "own block, slightly": (TELCO, changed("B"), Reason.OWN_BLOCK, {BANK, TELCO}),
+    "the initiator's block": (BANK, changed("B"), Reason.OWN_BLOCK, {BANK, SHOP}),
+    "M": (TELCO, changed("M F2"), Reason.OWN_BLOCK, {BANK, TELCO}),
+    "a witness's N": (BANK, changed("N F2"), Reason.OWN_BLOCK, {BANK, TELCO}),
+    "a witness's probes": (SHOP, changed("Q'R F0"), Reason.OWN_BLOCK, {BANK, SHOP}),
+    "the initiator's sums": (BANK, changed("Y'F"), Reason.LABEL_SETS, {BANK, SHOP}),
+    "counts, swapped": (BANK, in_matrix("counts", np.flip), Reason.LABEL_SETS, {BANK, SHOP}),
+    "counts, too many": (BANK, changed("counts"), Reason.LABEL_SETS, {BANK}),
+    "shrinkage target": (
+        SHOP,
+        in_matrix("root", lambda words: 2 * words.view(np.float64)),
+        Reason.MALFORMED,
+        {SHOP},
     ),
-    "G": (SHOP, changed("label_products", 0), Reason.CROSS_CHECK, {BANK, SHOP}),
-    "C": (BANK, changed("label_products", TELCO), Reason.CROSS_CHECK, {BANK, TELCO}),
-    "diagonal block": (SHOP, in_sums(impossible_block), Reason.NOT_SCATTER, {SHOP}),
-    "scale": (SHOP, in_sums(lambda s: {"factor": s.factor / 2}), Reason.NOT_SCATTER, {SHOP}),
     "invented tag": (
         COORDINATOR,
         in_common(lambda t: np.vstack([t, t[:1] + ONE])),
@@ -182,14 +188,13 @@ def test_a_wrong_seed_is_word_against_word(bench, monkeypatch):
 def test_class_sums_from_other_rows(bench, monkeypatch, clear_labels):
     honest = submit.mask_block
 
-    def lying(plan, number, centred, labels):
-        masked, products = honest(plan, number, centred, labels)
+    def lying(plan, number, checked, labels):
+        masked, products = honest(plan, number, checked, labels)
         if plan.seat == SHOP:
-            key = "labels", BANK, SHOP
-            products[key] = honest(plan, number, centred[::-1], labels)[1][key]
+            products["G", 0] = honest(plan, number, checked[:, ::-1], labels)[1]["G", 0]
         return masked, products
 
-    monkeypatch.setattr(masking.submit, "mask_block", lying)
+    monkeypatch.setattr(submit, "mask_block", lying)
     job = bench(clear_labels=clear_labels)
     play(job)
     if clear_labels:  # documented as not caught, and the audit must say so
@@ -251,17 +256,13 @@ def test_a_false_complaint_falls_on_its_sender(bench, monkeypatch):
 
 
 def test_a_coordinator_that_overlooks_a_lie_is_named_too(bench, monkeypatch):
-    corrupt(
-        monkeypatch,
-        BANK,
-        *in_sums(lambda s: {"opening": structs.replace(s.opening, salt=bytes(32))}),
-    )
+    corrupt(monkeypatch, TELCO, *changed("B"))
     job = bench()
     with monkeypatch.context() as lax:
-        lax.setattr(unmask, "check_opening", lambda job, commitment, opening: opening)
+        lax.setattr(proofs, "check_true", lambda *_: None)
         play(job)
     assert job.history.phase is Phase.DONE
-    assert job.accused() == {BANK, COORDINATOR}
+    assert job.accused() == {BANK, TELCO, COORDINATOR}
 
 
 @pytest.mark.parametrize("withheld", [False, True])
@@ -275,7 +276,9 @@ def test_a_block_changed_or_withheld_afterwards(bench, withheld):
 
 
 def test_an_honest_refusal_says_who_stopped_and_accuses_nobody(bench, tables):
-    tables[SHOP] = tables[SHOP].assign(**{f"more{j}": tables[SHOP]["x4"] + j for j in range(97)})
+    tables[SHOP] = tables[SHOP].assign(
+        **{f"more{j}": np.cos(j * tables[SHOP]["x4"]) for j in range(1, 99)}
+    )
     job = bench(tables)
     play(job)
     audit = job.audit()

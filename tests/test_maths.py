@@ -82,7 +82,7 @@ def test_framing_keeps_fields_apart():
 
 
 def test_rotations_are_orthogonal_and_uniform():
-    turns = np.array([keys.rotation(keys.commit("test", n), 3) for n in range(600)])
+    turns = np.array([keys.rotation(keys.commit("test", n), np.eye(3)) for n in range(600)])
     assert np.allclose(turns @ turns.mT, np.eye(3))
     # One coordinate of a uniform point on the sphere is uniform.
     assert stats.kstest(turns[:, 0, 0], stats.uniform(-1, 2).cdf).pvalue > 0.001

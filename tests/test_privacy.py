@@ -94,7 +94,7 @@ def test_rows_labels_and_parts_are_masked_for_those_who_can_open_them(bench):
     job.play()
     coordinator, shop, bank = (job.inbox(seat) for seat in (COORDINATOR, SHOP, BANK))
     coordinator.common(), shop.common()
-    assert looks_uniform(coordinator.matrix(Phase.SUBMIT, SHOP, "rows", 8).row_block(0)[:4])
+    assert looks_uniform(coordinator.matrix(Phase.SUBMIT, SHOP, "rows", 24).row_block(0)[:4])
     assert all(
         map(looks_uniform, np.split(shop.matrix(Phase.LABELS, BANK, "labels", 9).row_block(0), 3))
     )

@@ -44,7 +44,7 @@ def coordinate(
             solution = inbox.solution(shapes)
 
         parties = parties_of(
-            member.history, shapes.widths, solution.worth(solution.working.contributions), {}
+            member.history, shapes.columns, solution.worth(solution.working.contributions), {}
         )
         summary = summarise(member.history, shapes, solution.result, parties)
         write_json(out / SUMMARY, summary)

@@ -8,9 +8,9 @@ from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import Phase
 from fedlda.limits import MAX_ROWS
 from fedlda.maths.arrays import Floats, Ring
-from fedlda.protocol import labels, matching, result
-from fedlda.protocol.labels import Shapes
+from fedlda.protocol import matching, result
 from fedlda.protocol.result import Result, Solution
+from fedlda.protocol.shapes import Shapes, read_shape
 from fedlda.store.blocks import BlockStore, Patience
 from fedlda.store.reading import Meaning, Payload, SectionReader
 from fedlda.wire.manifest import Layout
@@ -55,10 +55,10 @@ class Inbox:
 
     def shapes(self) -> Shapes:
         stated = [
-            self.read(Phase.LABELS, seat, "shape", partial(labels.read_shape, self.job, seat))
+            self.read(Phase.LABELS, seat, "shape", partial(read_shape, self.job.terms, seat))
             for seat in self.job.data_parties
         ]
-        return Shapes.of(self.job, self.rows, stated)
+        return Shapes(self.job.terms, self.rows, stated)
 
     @property
     def result_hash(self) -> bytes:

@@ -11,8 +11,8 @@ from fedlda.encoding.model import Model
 from fedlda.files import write_bytes, write_json
 from fedlda.jobs.history import History
 from fedlda.maths.arrays import Floats
-from fedlda.protocol.labels import Shapes
 from fedlda.protocol.result import Result
+from fedlda.protocol.shapes import Shapes
 from fedlda.report import page, scores
 from fedlda.report.summary import Party, Summary, summarise
 from fedlda.tables.rows import Rows

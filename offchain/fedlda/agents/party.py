@@ -9,7 +9,7 @@ import numpy as np
 from eth_account.signers.local import LocalAccount
 from msgspec.structs import astuple
 
-from fedlda.agents import encoding, masking
+from fedlda.agents import passes
 from fedlda.agents.exchanges import agree_masks, align, close, confirm, gather_whole
 from fedlda.agents.folder import MODEL, open_folder
 from fedlda.agents.member import Member
@@ -23,9 +23,9 @@ from fedlda.jobs.history import History
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.ring import load_kernels
 from fedlda.protocol import guards, joint, labels, reduce, submit
-from fedlda.protocol.labels import Shape, Shapes
 from fedlda.protocol.masks import Masks
-from fedlda.protocol.preparation import Preparation, prepare
+from fedlda.protocol.preparation import Axes, Preparation, Standardised, prepare
+from fedlda.protocol.shapes import Shape, Shapes
 from fedlda.report.summary import Summary, parties_of
 from fedlda.store.writing import PayloadWriter
 from fedlda.tables.rows import Rows, components
@@ -67,7 +67,7 @@ def train(
         def report(trained: Trained) -> Summary:
             rounded, name = np.array(list(map(astuple, trained.result.contributions))), table.name
             worth = trained.result.no_shares or rounded
-            parties = parties_of(member.history, trained.shapes.widths, worth, {seat: name})
+            parties = parties_of(member.history, trained.shapes.columns, worth, {seat: name})
             models = {name: trained.model}
             return write_findings(out, member.history, name, trained, parties, models, notices)
 
@@ -77,10 +77,11 @@ def train(
                 agreed = agree_masks(member)
                 rows, matched = align(member, table, agreed)
                 tell(matched)
-                prepared = _prepare(member, rows, tell)
+                standard, axes = _measure(member, rows, tell)
+                prepared = prepare(member.me, standard, axes)
                 shapes = _exchange_shapes(member, rows, prepared)
                 member.post(Phase.SUBMIT, partial(_submit, member, rows, prepared, shapes, agreed))
-                trained = _reduce(member, rows, prepared, shapes)
+                trained = _reduce(member, rows, standard, axes, prepared, shapes)
                 if seat != INITIATOR:
                     confirm(member, agreed, rows, trained.part, trained.model)
                 else:
@@ -93,14 +94,15 @@ def train(
         return Outcome(trained, notices, report(trained))
 
 
-def _prepare(member: Member, rows: Rows, tell: Callable[..., None]) -> Preparation:
+def _measure(member: Member, rows: Rows, tell: Callable[..., None]) -> tuple[Standardised, Axes]:
     terms = member.job.terms
     guards.check_rows(terms, len(rows))
     if member.me.seat == INITIATOR:
         guards.check_classes(terms, rows.classes, rows.counts)
-    standard, notices = encoding.encode(rows, terms)
+    standard, axes, notices = passes.measure(rows, terms)
     tell(*notices)
-    return prepare(member.me, standard)
+    guards.check_width(terms, len(rows), len(axes.spreads))
+    return standard, axes
 
 
 def _exchange_shapes(member: Member, rows: Rows, prepared: Preparation) -> Shapes:
@@ -108,8 +110,9 @@ def _exchange_shapes(member: Member, rows: Rows, prepared: Preparation) -> Shape
 
     def compose(payload: PayloadWriter) -> Draft:
         if leads:
-            masking.seal_labels(member, payload, rows)
-        shape = Shape(len(prepared.features), prepared.rank, len(rows.classes))
+            passes.seal_labels(member, payload, rows)
+        sources = len({feature.column for feature in prepared.features})
+        shape = Shape(len(prepared.root), len(prepared.features), sources, len(rows.classes))
         return labels.send_shape(member.me, shape)
 
     member.post(Phase.LABELS, compose)
@@ -129,23 +132,30 @@ def _submit(
     agreed: Masks,
     payload: PayloadWriter,
 ) -> Draft:
-    plan = submit.plan_masking(member.me, shapes, agreed, prepared)
+    plan = submit.plan_submit(member.me, shapes, agreed, prepared)
     encode = Encoder(rows.table.columns, prepared.features)
-    products = masking.seal_rows(member, payload, rows, encode, plan)
-    return submit.send_sums(member.me, plan, agreed, prepared.factor, products, rows.counts)
+    products = passes.seal_rows(member, payload, rows, encode, plan)
+    return submit.send_sums(member.me, plan, prepared, products)
 
 
-def _reduce(member: Member, rows: Rows, prepared: Preparation, shapes: Shapes) -> Trained:
+def _reduce(
+    member: Member,
+    rows: Rows,
+    standard: Standardised,
+    axes: Axes,
+    prepared: Preparation,
+    shapes: Shapes,
+) -> Trained:
     member.reach(Phase.REDUCE)
     job, seat, inbox, table = member.job, member.me.seat, member.inbox, rows.table
     result = inbox.result(shapes)
     kept = len(result.eigenvalues)
     alone, known = np.zeros((len(prepared.features), 0)), None
     if seat == INITIATOR:
-        alone = reduce.fit_alone(job.terms, prepared, kept)
+        alone = reduce.fit_alone(job.terms, standard, axes, kept)
         centroids = inbox.centroids(shapes, result)
         known = reduce.classifier(
-            table.options.label or "", rows.classes, prepared, centroids, alone
+            table.options.label or "", rows.classes, standard, centroids, alone
         )
     fitted = Model(
         version=FORMAT,

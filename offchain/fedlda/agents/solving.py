@@ -10,8 +10,9 @@ from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.arrays import Ring
 from fedlda.maths.ring import add_up
 from fedlda.protocol import matching, unmask
-from fedlda.protocol.labels import Shapes
-from fedlda.protocol.submit import Products
+from fedlda.protocol.proofs import Claims, Products
+from fedlda.protocol.shapes import Shapes
+from fedlda.protocol.submit import rows_width
 from fedlda.protocol.unmask import Scatter
 from fedlda.store.reading import SectionReader
 
@@ -21,25 +22,22 @@ def match(inbox: Inbox) -> Ring:
 
 
 def scatter(inbox: Inbox, executor: Executor, shapes: Shapes) -> Scatter:
-    job = inbox.job
-    widths = [shapes.checked_width(seat) for seat in job.data_parties]
+    job, claims = inbox.job, Claims.of(shapes)
+    widths = [rows_width(shapes, claims, seat) for seat in job.data_parties]
     readers = [inbox.matrix(Phase.SUBMIT, seat, "rows", width) for seat, width in enumerate(widths)]
     sent = [
-        inbox.read(Phase.SUBMIT, seat, "sums", partial(unmask.read_sums, job, shapes, seat))
+        inbox.read(Phase.SUBMIT, seat, "sums", partial(unmask.read_sums, shapes, seat))
         for seat in job.data_parties
     ]
-    commitment = inbox.history.word(Phase.LABELS, INITIATOR)
-    opening = unmask.check_opening(job, commitment, sent[INITIATOR].opening)
-    work = partial(multiply_span, shapes, opening.pad_key(job), readers)
+    plan = unmask.plan_unmask(job, shapes, inbox.history.word(Phase.LABELS, INITIATOR), sent)
     spans = spans_of(executor, shapes.rows, max(widths))
-    products = add_up(executor.map(work, spans, label="Multiplying masked rows"))
-    return unmask.unmask(job, shapes, opening, sent, products)
+    work = partial(multiply_span, plan, readers)
+    terms = add_up(executor.map(work, spans, label="Multiplying masked rows"))
+    return unmask.unmask(job, plan, sent, terms)
 
 
-def multiply_span(
-    shapes: Shapes, pad_key: bytes | None, readers: Sequence[SectionReader], span: Span
-) -> Products:
+def multiply_span(plan: unmask.Plan, readers: Sequence[SectionReader], span: Span) -> Products:
     return add_up(
-        unmask.multiply_block(shapes, pad_key, number, [one.row_block(number) for one in readers])
+        unmask.multiply_block(plan, number, [one.row_block(number) for one in readers])
         for number, _ in span.blocks()
     )

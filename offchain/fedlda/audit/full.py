@@ -17,12 +17,16 @@ from fedlda.maths.lda import Projection
 from fedlda.maths.shapley import NoShares
 from fedlda.protocol import guards, result
 from fedlda.protocol.join import check_keys
+from fedlda.protocol.proofs import Claims
 
 _CHECK_OF = {
     Reason.POSITION: "position",
     Reason.CROSS_CHECK: "check columns",
     Reason.DECOY_CHECK: "decoy groups",
     Reason.NOT_SCATTER: "scatter",
+    Reason.OWN_BLOCK: "own blocks",
+    Reason.CROSS_BLOCK: "cross blocks",
+    Reason.LABEL_SETS: "label sets",
     Reason.RESULT: "result hash",
 }
 
@@ -64,10 +68,8 @@ class Replay:
 
     def gaps(self) -> list[str]:
         """What this format leaves unproven."""
-        return [
-            "Each party's own scatter block, and the initiator's own class sums and counts: they "
-            "are self-reported, and only checked to be possible."
-        ]
+        unproven = "The initiator's own class sums and counts: clear labels have no proof."
+        return [unproven] if self.inbox.job.terms.clear_labels else []
 
     def judge(self, name: str, ok: bool, so: str, otherwise: str) -> None:
         """A check of the coordinator's own work."""
@@ -103,6 +105,14 @@ class Replay:
             "The published contributions are not those of the data.",
         )
 
+    def _note_proven(self, claims: Claims) -> None:
+        proven = {
+            "own blocks": (claims.own, "What each party reports of its own columns is proven."),
+            "cross blocks": (claims.cross, "The products between participants are proven."),
+            "label sets": (claims.labels, "Each row has one class; counts and sums are proven."),
+        }
+        self.checks += [passed(name, said) for name, (made, said) in proven.items() if made]
+
     def repeat(self) -> None:
         inbox, job, stage = self.inbox, self.inbox.job, self.inbox.history.stage
         if stage < Phase.MATCH:
@@ -126,9 +136,10 @@ class Replay:
         guards.check_shapes(job.terms, shapes)
         scatter = solving.scatter(inbox, self.executor, shapes)
         self.note_unmasked()
+        self._note_proven(Claims.of(shapes))
         solution = result.solve(job, shapes, scatter)
         found, worth = solution.projection(shapes), solution.worth(solution.working.contributions)
-        self.recomputed = Recomputed(shapes.rows, shapes.classes, shapes.widths, found, worth)
+        self.recomputed = Recomputed(shapes.rows, shapes.classes, shapes.columns, found, worth)
         if stage == Phase.SOLVE:
             return
 

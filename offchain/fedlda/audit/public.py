@@ -21,6 +21,9 @@ _DECIDABLE = {
     Reason.CROSS_CHECK,
     Reason.DECOY_CHECK,
     Reason.NOT_SCATTER,
+    Reason.OWN_BLOCK,
+    Reason.CROSS_BLOCK,
+    Reason.LABEL_SETS,
     Reason.RESULT,
 }
 

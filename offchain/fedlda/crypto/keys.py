@@ -10,13 +10,14 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from fedlda.maths.arrays import Floats, Ring
 
 KEY_BYTES = 32
+_FRAMING = "fedlda/1"  # names this encoding; the version of a job goes into its `id`
 _ZEROS = memoryview(bytes(1 << 20))
 
 
 def frame(purpose: str, *fields: bytes | int | str) -> bytes:
     """The one encoding of a labelled list: no two lists give the same bytes."""
     framed = []
-    for field in ("fedlda/1", purpose, *fields):
+    for field in (_FRAMING, purpose, *fields):
         data = field if isinstance(field, bytes) else str(field).encode()
         framed += [len(data).to_bytes(8), data]
     return b"".join(framed)
@@ -40,11 +41,19 @@ def expand(key: bytes, shape: tuple[int, ...], block: int = 0) -> Ring:
     return out
 
 
-def rotation(key: bytes, width: int) -> Floats:
-    """A uniformly random orthogonal matrix."""
-    radius, angle = ((expand(key, (2, width, width)) >> np.uint64(12)) + 0.5) / 2.0**52
-    gaussian = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
-    orthogonal, triangle = np.linalg.qr(gaussian)
+def gaussian(key: bytes, shape: tuple[int, ...], block: int = 0) -> Floats:
+    """Independent standard normal numbers, by Box and Muller's method."""
+    radius, angle = ((expand(key, (2, *shape), block) >> np.uint64(12)) + 0.5) / 2.0**52
+    drawn: Floats = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
+    return drawn
+
+
+def rotation(key: bytes, axes: Floats) -> Floats:
+    """A uniformly random orthogonal matrix, for coordinates along the orthonormal `axes`.
+
+    Rotated rows do not depend on which axes of the same space a solver happened to give.
+    """
+    orthogonal, triangle = np.linalg.qr(axes.T @ gaussian(key, axes.shape))
     # QR's own choice of signs is biased.
-    uniform: Floats = orthogonal * np.sign(np.diag(triangle))
+    uniform: Floats = (orthogonal * np.sign(np.diag(triangle))).T
     return uniform

@@ -25,3 +25,12 @@ def project(encode: Encoder, weights: Floats, cells: Floats, rows: Indices) -> F
     for chunk, taken in chunks(cells, rows):
         np.matmul(weights.T, encode(taken).T, out=reduced[:, chunk])
     return reduced.T
+
+
+def mapped_square(encode: Encoder, matrix: Floats, cells: Floats, rows: Indices) -> Floats:
+    """X'X, where each row of X is `matrix` times an encoded row."""
+    products = np.zeros((len(matrix), len(matrix)))
+    for _, taken in chunks(cells, rows):
+        mapped = encode(taken) @ matrix.T
+        products += mapped.T @ mapped
+    return products

@@ -7,13 +7,20 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from fedlda.crypto.keys import KEY_BYTES
 from fedlda.crypto.tags import TAG_BYTES
-from fedlda.limits import MAX_CLASSES, MAX_LABEL_WIDTH, MAX_PARTY_WIDTH, MAX_TOTAL_WIDTH
+from fedlda.limits import (
+    MAX_CLASSES,
+    MAX_LABEL_WIDTH,
+    MAX_PARTIES,
+    MAX_PARTY_WIDTH,
+    MAX_TOTAL_WIDTH,
+)
 
 if TYPE_CHECKING:
     from fedlda.jobs.job import Job
 
 INITIATOR = 0  # a member's seat is its place in the job's list of members
 CHECK_COLUMNS = 4
+SKETCH_COLUMNS = 8
 SMALL = 1 << 16
 
 
@@ -80,11 +87,8 @@ def _labels(job: "Job", sender: int) -> Rules:
 
 
 def _submit(job: "Job", sender: int) -> Rules:
-    side = MAX_TOTAL_WIDTH + MAX_LABEL_WIDTH + SMALL // 64
-    return {
-        "rows": Rule(job.checkers, row_bytes=8 * (MAX_PARTY_WIDTH + CHECK_COLUMNS)),
-        "sums": Rule(job.checkers, 8 * side * side),
-    }
+    widest = MAX_PARTY_WIDTH + CHECK_COLUMNS + SKETCH_COLUMNS * MAX_PARTIES
+    return {"rows": Rule(job.checkers, row_bytes=8 * widest), "sums": Rule(job.checkers, 1 << 29)}
 
 
 def _solve(job: "Job", sender: int) -> Rules:

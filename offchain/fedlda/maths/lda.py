@@ -16,22 +16,23 @@ Shrinkage = float | Literal["auto"] | None
 
 @dataclass(frozen=True)
 class Moments:
-    """All that LDA needs of a table of standardised columns."""
+    """All that LDA needs of a table whose columns have unit variance."""
 
     total: Floats  # St / n: (width, width)
     means: Floats  # of each class, about the overall mean: (classes, width)
-    counts: Indices  # rows in each class
+    counts: Indices | Floats  # rows in each class; not whole, once noise is added
 
     @classmethod
     def from_sums(cls, products: Floats, class_sums: Floats, counts: Indices) -> "Moments":
         rows = counts.sum()
         mean = class_sums.sum(axis=0) / rows
         total = products / rows - np.outer(mean, mean)
-        return cls(total, class_sums / counts[:, None] - mean, counts)
+        held = counts > 0  # a class with no rows has no mean
+        return cls(total, class_sums[held] / counts[held, None] - mean, counts[held])
 
     @property
     def rows(self) -> int:
-        return int(self.counts.sum())
+        return round(float(self.counts.sum()))
 
     @property
     def between_root(self) -> Floats:
@@ -43,6 +44,10 @@ class Moments:
         """Sw / n."""
         root = self.between_root
         return self.total - root.T @ root
+
+    def mapped(self, matrix: Floats) -> "Moments":
+        """Of the rows `matrix @ x`."""
+        return Moments(matrix @ self.total @ matrix.T, self.means @ matrix.T, self.counts)
 
     def of(self, columns: Indices) -> "Moments":
         return Moments(self.total[np.ix_(columns, columns)], self.means[:, columns], self.counts)
@@ -89,51 +94,82 @@ def live_directions(total: Floats) -> tuple[Floats, Floats]:
 
 
 def is_semidefinite(matrix: Floats) -> bool:
-    symmetric = np.allclose(matrix, matrix.T, rtol=0, atol=NULL_VARIANCE)
-    return bool(symmetric and np.linalg.eigvalsh(matrix).min(initial=0) > -NULL_VARIANCE)
+    try:
+        np.linalg.cholesky(matrix + NULL_VARIANCE * np.eye(len(matrix)))
+    except np.linalg.LinAlgError:
+        return False
+    return np.allclose(matrix, matrix.T, rtol=0, atol=NULL_VARIANCE)
 
 
-def oas_shrinkage(within: Floats, rows: int) -> float:
+@dataclass(frozen=True, repr=False)
+class Standardising:
+    """Shrinkage is defined on standardised columns. This leads back to them from whitened ones."""
+
+    root: Floats  # takes a row to its standardised columns, up to a rotation
+    columns: int
+
+
+def oas_shrinkage(within: Floats, rows: int, columns: int) -> float:
     """The oracle approximating shrinkage of Chen, Wiesel, Eldar and Hero (2010)."""
-    mean_square, level = np.mean(within**2), np.trace(within) / len(within)
-    spread = (rows + 1) * (mean_square - level**2 / len(within))
+    mean_square, level = np.sum(within**2) / columns**2, np.trace(within) / columns
+    spread = (rows + 1) * (mean_square - level**2 / columns)
     return 1.0 if spread <= 0 else float(min((mean_square + level**2) / spread, 1))
 
 
-def discriminants(moments: Moments, shrinkage: Shrinkage) -> Discriminants:
+def discriminants(
+    moments: Moments, shrinkage: Shrinkage, standardising: Standardising | None = None
+) -> Discriminants:
     """Every direction that separates the classes, scaled so that W'(Sw/n)W = I."""
-    from scipy.linalg import solve_triangular
-
-    within = moments.within
-    if np.trace(within) < NULL_VARIANCE:
-        raise Refusal(
-            Reason.DEGENERATE,
-            "No column varies within a class, so LDA has no scale to measure by.",
-            "Is the only column a copy of the label?",
-        )
+    if np.trace(moments.within) < NULL_VARIANCE:
+        raise _no_spread()
     variances, directions = live_directions(moments.total)
-    root = moments.between_root @ directions
-    singular = bool(1 - np.linalg.norm(root / np.sqrt(variances), 2) ** 2 < NULL_VARIANCE)
-    if shrinkage == "auto" or (shrinkage is None and singular):
-        amount = oas_shrinkage(within, moments.rows)
+    between = moments.between_root @ directions / np.sqrt(variances)
+    singular = bool(1 - np.linalg.norm(between, 2) ** 2 < NULL_VARIANCE)
+    if not shrinkage and not singular:
+        return Discriminants(*_solve(moments, directions, variances, 1), 0.0, singular)
+
+    if standardising:
+        moments = moments.mapped(standardising.root)
+        variances, directions = live_directions(moments.total)
+    within = moments.within
+    columns = standardising.columns if standardising else len(within)
+    if np.trace(within) < NULL_VARIANCE:
+        raise _no_spread()
+    if shrinkage == "auto" or shrinkage is None:
+        amount = oas_shrinkage(within, moments.rows, columns)
     else:
-        amount = float(shrinkage or 0)
-    floor = amount * np.trace(within) / len(within)
+        amount = float(shrinkage)
+    floor = amount * np.trace(within) / columns
     if singular and floor < 1e-14 * variances.max():
         raise Refusal(
             Reason.DEGENERATE,
             "The columns separate the classes perfectly, so Sw has no inverse.",
             "Leave out `shrinkage`, or raise it. Is a column a copy of the label?",
         )
+    scalings, values = _solve(moments, directions, (1 - amount) * variances + floor, 1 - amount)
+    scalings = standardising.root.T @ scalings if standardising else scalings
+    return Discriminants(scalings, values, amount, singular)
 
-    shrunk = np.diag((1 - amount) * variances + floor) - (1 - amount) * root.T @ root
-    factor = np.linalg.cholesky(shrunk)
-    whitened = solve_triangular(factor, root.T, lower=True)
-    axes, strengths, _ = np.linalg.svd(whitened, full_matrices=False)
-    kept = min(np.count_nonzero(strengths**2 > NULL_EIGENVALUE), len(moments.counts) - 1)
-    scalings = directions @ solve_triangular(factor, axes[:, :kept], lower=True, trans="T")
-    signs = _signs(moments.means @ scalings)
-    return Discriminants(scalings * signs, strengths[:kept] ** 2, amount, singular)
+
+def _no_spread() -> Refusal:
+    return Refusal(
+        Reason.DEGENERATE,
+        "No column varies within a class, so LDA has no scale to measure by.",
+        "Is the only column a copy of the label?",
+    )
+
+
+def _solve(
+    moments: Moments, directions: Floats, variances: Floats, weight: float
+) -> tuple[Floats, Floats]:
+    """W and the eigenvalues, where along `directions` Sw/n is diag(variances) - weight Sb/n."""
+    whiten = directions / np.sqrt(variances)
+    _, correlations, axes = np.linalg.svd(moments.between_root @ whiten, full_matrices=False)
+    within = 1 - weight * correlations**2
+    values = correlations**2 / within
+    kept = min(np.count_nonzero(values > NULL_EIGENVALUE), len(moments.counts) - 1)
+    scalings = whiten @ axes[:kept].T / np.sqrt(within[:kept])
+    return scalings * _signs(moments.means @ scalings), values[:kept]
 
 
 def _signs(centroids: Floats) -> Floats:

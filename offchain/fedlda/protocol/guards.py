@@ -6,7 +6,7 @@ from fedlda.jobs.phases import INITIATOR
 from fedlda.jobs.terms import Terms
 from fedlda.limits import MAX_LABEL_WIDTH, MAX_PARTY_WIDTH, MAX_TOTAL_WIDTH
 from fedlda.maths.arrays import Indices
-from fedlda.protocol.labels import Shapes
+from fedlda.protocol.shapes import Shapes
 
 LEAST_ROWS = 20
 _NARROW = "Leave columns out with `drop` or `columns`."
@@ -62,10 +62,13 @@ def check_classes(terms: Terms, names: list[str], counts: Indices) -> None:
     )
 
 
-def check_width(terms: Terms, rows: int, width: int) -> None:
+def check_encoded_width(width: int) -> None:
     if width > MAX_PARTY_WIDTH:
-        cause = f"With one for each category there are {width:,} columns"
+        cause = f"With one for each category and each piece of a curve there are {width:,} columns"
         raise Refusal(Reason.OWN_DATA, f"{cause}; the limit is {MAX_PARTY_WIDTH:,}.", _NARROW)
+
+
+def check_width(terms: Terms, rows: int, width: int) -> None:
     _guard(
         terms,
         4 * width > rows,
@@ -75,7 +78,7 @@ def check_width(terms: Terms, rows: int, width: int) -> None:
 
 
 def check_shapes(terms: Terms, shapes: Shapes) -> None:
-    width, rank = sum(shapes.widths), sum(shapes.ranks)
+    width, rank = sum(shapes.columns), sum(shapes.widths)
     if width > MAX_TOTAL_WIDTH:
         cause = f"The parties have {width:,} columns in all; the limit is {MAX_TOTAL_WIDTH:,}."
         raise Refusal(Reason.OWN_DATA, cause, _NARROW)
@@ -84,13 +87,13 @@ def check_shapes(terms: Terms, shapes: Shapes) -> None:
     _check_components(terms, rank, f"{rank} independent columns")
     _guard(
         terms,
-        2 * width > shapes.rows,
-        f"The parties' {width} columns are more than half of the {shapes.rows} shared rows: "
+        2 * rank > shapes.rows,
+        f"The parties' {rank} columns are more than half of the {shapes.rows} shared rows: "
         "their weights could single people out.",
     )
     _guard(
         terms,
-        rank in shapes.ranks[1:],
+        rank in shapes.widths[1:],
         "One participant holds all the columns that vary, so its part would be the whole "
         "projection, which tells it the labels.",
     )

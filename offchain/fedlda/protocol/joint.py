@@ -4,17 +4,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fedlda.crypto.keys import derive, expand
 from fedlda.errors import MemberFault, Reason, Refusal
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.job import Job
 from fedlda.limits import MAX_PARTIES
 from fedlda.maths.arrays import Codes, Floats, Ring
 from fedlda.maths.ring import from_floats, to_floats
-from fedlda.protocol.labels import Shapes
 from fedlda.protocol.masks import Masks
-from fedlda.protocol.preparation import LONGEST
+from fedlda.protocol.preparation import LENGTH
 from fedlda.protocol.result import Result
+from fedlda.protocol.shapes import Shapes
 from fedlda.wire import messages
 from fedlda.wire.sections import Draft
 
@@ -35,8 +34,7 @@ def send_part(me: Identity, masks: Masks, part: Floats, words: tuple[bytes, ...]
     masked = from_floats(part * UNIT)
     for peer in me.job.participants:
         if peer != me.seat:
-            mask = expand(derive(masks.pair_secrets[peer], "joint part"), masked.shape)
-            masked = masked + mask if me.seat < peer else masked - mask
+            masked += masks.blind(me.seat, peer, "part", masked.shape)
     return Draft({"part": messages.view(masked)}, words)
 
 
@@ -49,7 +47,7 @@ def check_whole(
 ) -> None:
     """Initiator: the sum has the published class means and, unless shrunk, unit spread."""
     # The result describes the rounded rows, and the parts come from the unrounded ones.
-    rounding = np.sqrt(shapes.rows * max(shapes.widths)) / LONGEST
+    rounding = np.sqrt(shapes.rows * max(shapes.widths)) / LENGTH
     slack = 1e-6 + rounding * np.linalg.norm(result.weights(shapes), axis=0)
     residuals = whole - centroids[labels]
     counts = np.bincount(labels)

@@ -1,6 +1,9 @@
-"""Phase Labels: each party's shape, and the initiator's label sets with the true one hidden."""
+"""Phase Labels: each party's shape, and the initiator's label sets with the true one hidden.
 
-from collections.abc import Sequence
+S is the sets side by side: Y at a secret position, and decoys Y T_t elsewhere. Participants get
+L = S + P, where P is a one-time pad.
+"""
+
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -8,48 +11,14 @@ import numpy as np
 from msgspec import Meta
 
 from fedlda.crypto.keys import commit, derive, expand
-from fedlda.errors import BadPayload, Reason
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.job import Job
-from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR
-from fedlda.limits import MAX_CLASSES, MAX_LABEL_WIDTH, MAX_PARTY_WIDTH
+from fedlda.jobs.phases import INITIATOR
 from fedlda.maths.arrays import Codes, Ring
+from fedlda.protocol.shapes import Shape
 from fedlda.wire import messages
+from fedlda.wire.messages import Key
 from fedlda.wire.sections import Draft
-
-Width = Annotated[int, Meta(ge=0, le=MAX_PARTY_WIDTH)]
-Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
-
-
-class Shape(messages.Message, frozen=True):
-    width: Width
-    rank: Width
-    classes: Annotated[int, Meta(ge=0, le=MAX_CLASSES)]  # 0 from a participant
-
-
-@dataclass(frozen=True)
-class Shapes:
-    rows: int
-    classes: int
-    label_sets: int
-    widths: tuple[int, ...]
-    ranks: tuple[int, ...]
-
-    @classmethod
-    def of(cls, job: Job, rows: int, stated: Sequence[Shape]) -> "Shapes":
-        widths, ranks = tuple(s.width for s in stated), tuple(s.rank for s in stated)
-        return cls(rows, stated[INITIATOR].classes, job.terms.label_sets, widths, ranks)
-
-    @property
-    def label_width(self) -> int:
-        return self.label_sets * self.classes
-
-    def checked_width(self, seat: int) -> int:
-        return self.widths[seat] + CHECK_COLUMNS
-
-    def span(self, seat: int) -> slice:
-        """Where a party's columns lie among everyone's."""
-        return slice(sum(self.widths[:seat]), sum(self.widths[: seat + 1]))
 
 
 class Opening(messages.Message, frozen=True):
@@ -63,7 +32,7 @@ class Opening(messages.Message, frozen=True):
         return commit("position", job.id, self.position, self.salt)
 
     def mixers(self, job: Job, classes: int) -> Ring:
-        """Each set is Y times its matrix here: the identity at the position, else uniform."""
+        """The T_t: the identity at the position, and uniform elsewhere."""
         mixers = expand(derive(self.seed, "decoys"), (job.terms.label_sets, classes, classes))
         mixers[self.position] = np.eye(classes, dtype=np.uint64)
         return mixers
@@ -80,14 +49,6 @@ def opening_of(me: Identity) -> Opening:
 def send_shape(me: Identity, shape: Shape) -> Draft:
     words = (opening_of(me).commitment(me.job),) if me.seat == INITIATOR else ()
     return Draft({"shape": messages.encode(shape)}, words)
-
-
-def read_shape(job: Job, sender: int, data: messages.Data) -> Shape:
-    shape = messages.decode(data, Shape)
-    fits = 2 <= shape.classes <= MAX_LABEL_WIDTH // job.terms.label_sets
-    if not min(shape.width, 1) <= shape.rank <= shape.width or (sender == INITIATOR and not fits):
-        raise BadPayload(Reason.MALFORMED, "it states an impossible shape")
-    return shape
 
 
 @dataclass(frozen=True, repr=False)

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from fedlda.crypto.keys import KEY_BYTES, commit, derive
+from fedlda.crypto.keys import KEY_BYTES, commit, derive, expand
 from fedlda.crypto.sealing import agree
 from fedlda.errors import MemberFault, Reason
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.job import Job
+from fedlda.maths.arrays import Ring
 from fedlda.wire.sections import Draft
 
 
@@ -16,8 +17,17 @@ class Masks:
     """What a data party shares with the others, and the coordinator must never learn."""
 
     tag_key: bytes = field(repr=False)
-    row_keys: tuple[bytes, ...] = field(repr=False)
+    seeds: Sequence[bytes] = field(repr=False)  # each data party's; bound to the job
     pair_secrets: Mapping[int, bytes] = field(repr=False)
+
+    def row_mask(self, seat: int, width: int, rows: int, block: int) -> Ring:
+        """One row block of R_e."""
+        return expand(derive(self.seeds[seat], "row mask"), (width, rows), block)
+
+    def blind(self, seat: int, peer: int, purpose: str, shape: tuple[int, ...]) -> Ring:
+        """Z for one of a pair, and -Z for the other."""
+        blind = expand(derive(self.pair_secrets[peer], "blind", purpose), shape)
+        return blind if seat < peer else -blind
 
 
 def pair_secrets(me: Identity, keys: Sequence[bytes]) -> dict[int, bytes]:
@@ -48,8 +58,8 @@ def check_masks(
         opened = _commitment(job, peer, peer, seeds[peer])
         if len(seeds[peer]) != KEY_BYTES or commitments[peer][peer] != opened:
             raise MemberFault((peer,), Reason.SEED_COMMITMENT)
-    row_keys = tuple(derive(seed, "row mask", job.id, seat) for seat, seed in enumerate(seeds))
-    return Masks(derive(b"".join(seeds), "tags", job.id), row_keys, pairs)
+    bound = [derive(seed, "masks", job.id, seat) for seat, seed in enumerate(seeds)]
+    return Masks(derive(b"".join(seeds), "tags", job.id), bound, pairs)
 
 
 def _commitment(job: Job, sender: int, peer: int, secret: bytes) -> bytes:

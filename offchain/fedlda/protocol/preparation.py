@@ -1,4 +1,7 @@
-"""A data party's own step before Labels: standardise, rotate in secret, and scale to the ring."""
+"""A data party's own step before Labels: standardise, whiten, rotate in secret, and scale.
+
+The outcome is the map from its encoded rows to F, whose columns are orthogonal and of one length.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,13 +13,16 @@ from fedlda.crypto.keys import rotation
 from fedlda.encoding.features import Feature
 from fedlda.jobs.identity import Identity
 from fedlda.maths.arrays import Floats, Indices
-from fedlda.maths.lda import Moments, live_directions
+from fedlda.maths.lda import Moments
 
-# With no column longer than this, no inner product can leave the signed 64-bit range.
-LONGEST = 2.0**31
+LENGTH = 2.0**28  # of each column of F, which leaves products 8 bits of room for the checks
 _LEAST_SCALE = 1e-140  # below this, squares have lost their digits
 _ROUNDING = 1e-14  # of a column's mean: a smaller spread is the noise of float arithmetic
-_NEGLIGIBLE = 1e-11  # of a column's spread
+_NEGLIGIBLE = 1e-14  # of a column's spread
+# Variances of a direction, where each column's is 1.
+_CLEAR = 1e-7  # one pass over the rows measures a larger one well enough
+_FAINTEST = 1e-13  # a smaller one is dropped
+_DEPENDENT = 1e-21  # a smaller one is rounding, in columns that follow exactly from each other
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,10 +33,6 @@ class Standardised:
     @property
     def scales(self) -> Floats:
         return np.array([feature.scale for feature in self.features])
-
-    def without(self, column: str) -> "Standardised":
-        kept = np.flatnonzero([feature.column != column for feature in self.features])
-        return Standardised([self.features[i] for i in kept.tolist()], self.moments.of(kept))
 
 
 def standardise(
@@ -51,24 +53,59 @@ def standardise(
         for i in kept.tolist()
     ]
     raw, scales = raw.of(kept), scales[kept]
-    moments = Moments(raw.total / np.outer(scales, scales), raw.means / scales, counts)
+    moments = Moments(raw.total / np.outer(scales, scales), raw.means / scales, raw.counts)
     return Standardised(varied, moments)
 
 
 @dataclass(frozen=True, repr=False)
-class Preparation(Standardised):
-    rotation: Floats  # (rotated, features)
-    factor: float
-    rank: int
+class Axes:
+    """The principal axes of the standardised columns, and the rows' spread along each."""
+
+    directions: Floats  # (features, axes)
+    spreads: Floats
+    lost: int = 0  # directions that were dropped, though the rows do vary along them
+
+    @property
+    def whitening(self) -> Floats:
+        """Takes a standardised row to one whose columns are uncorrelated, with unit variance."""
+        return (self.directions / self.spreads).T
+
+    @property
+    def is_rough(self) -> bool:
+        return bool(np.any(self.spreads <= np.sqrt(_CLEAR)))
+
+
+def rough_axes(standard: Standardised) -> Axes:
+    """Final, unless `is_rough`: squaring has lost half the digits of a faint direction."""
+    variances, directions = np.linalg.eigh(standard.moments.total)
+    return Axes(directions, np.sqrt(variances.clip(_CLEAR)))
+
+
+def refine_axes(rough: Axes, measured: Floats) -> Axes:
+    """`measured` is the covariance of the rows after the rough whitening."""
+    variances, turned = np.linalg.eigh(measured)
+    root = rough.directions * rough.spreads @ (turned * np.sqrt(variances.clip(0)))
+    directions, spreads, _ = np.linalg.svd(root)
+    kept = spreads**2 >= _FAINTEST
+    lost = np.count_nonzero(~kept & (spreads**2 > _DEPENDENT))
+    return Axes(directions[:, kept], spreads[kept], int(lost))
+
+
+@dataclass(frozen=True, repr=False)
+class Preparation:
+    features: list[Feature]
+    rows: int
+    whitening: Floats  # takes an encoded row to its rotated columns, with unit variance
+    root: Floats  # takes those back to standardised columns, but for a rotation
 
     @property
     def to_ring(self) -> Floats:
-        """Takes centred features to F, before rounding."""
-        return self.factor * self.rotation / self.scales
+        """Takes an encoded row to its row of F, before rounding."""
+        scaled: Floats = self.whitening * (LENGTH / np.sqrt(self.rows))
+        return scaled
 
 
-def prepare(me: Identity, standard: Standardised) -> Preparation:
-    moments, turn = standard.moments, rotation(me.key("rotation"), len(standard.features))
-    longest = np.sqrt(moments.rows * np.sum(turn @ moments.total * turn, axis=1).max(initial=1))
-    rank = len(live_directions(moments.total)[0])
-    return Preparation(standard.features, moments, turn, float(LONGEST / longest), rank)
+def prepare(me: Identity, standard: Standardised, axes: Axes) -> Preparation:
+    turn = rotation(me.key("rotation"), axes.directions)
+    whitening, root = turn @ axes.whitening / standard.scales, turn * axes.spreads @ turn.T
+    return Preparation(standard.features, standard.moments.rows, whitening, root)

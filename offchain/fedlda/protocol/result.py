@@ -14,9 +14,10 @@ from fedlda.jobs.job import Job
 from fedlda.maths.arrays import Floats
 from fedlda.maths.lda import Projection, discriminants
 from fedlda.maths.shapley import NoShares, contributions
-from fedlda.protocol.labels import Key, Shapes
+from fedlda.protocol.shapes import Shapes
 from fedlda.protocol.unmask import Scatter
 from fedlda.wire import messages
+from fedlda.wire.messages import Key
 from fedlda.wire.sections import Draft
 
 DECIMALS = 3  # of the contributions that data parties get: more would say more about the labels
@@ -86,7 +87,7 @@ class Solution:
 
 def solve(job: Job, shapes: Shapes, scatter: Scatter) -> Solution:
     terms, moments = job.terms, scatter.moments
-    found = discriminants(moments, terms.shrinkage)
+    found = discriminants(moments, terms.shrinkage, scatter.standardising)
     kept = found.keeping(moments, terms.components, terms.min_eigenvalue)
     worth = contributions(moments, shapes.widths)
     exact = [] if isinstance(worth, NoShares) else [Contribution(*row) for row in worth.tolist()]

@@ -1,119 +1,194 @@
-"""Phase Solve, first half: cancel the masks, check the products, and assemble the scatter."""
+"""Phase Solve, first step: cancel the masks, run every check, and assemble the exact sums.
+
+E_e'E_f = U_e'U_f - V_ef - V_fe
+S'E_f   = G_f - P'U_f + C_f
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import cast
 
 import numpy as np
 
 from fedlda.crypto.keys import commit, expand
 from fedlda.errors import BadPayload, MemberFault, Reason
 from fedlda.jobs.job import Job
-from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR
-from fedlda.maths.arrays import Indices, Ring
-from fedlda.maths.lda import Moments, is_semidefinite
-from fedlda.maths.ring import cross, to_floats
-from fedlda.protocol.labels import Opening, Shapes
-from fedlda.protocol.submit import Products, Sums
+from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR, SKETCH_COLUMNS
+from fedlda.maths.arrays import Floats, Indices, Ring
+from fedlda.maths.lda import Moments, Standardising, is_semidefinite
+from fedlda.maths.ring import combine, cross, to_floats
+from fedlda.protocol import proofs
+from fedlda.protocol.labels import Opening
+from fedlda.protocol.preparation import LENGTH
+from fedlda.protocol.proofs import Challenge, Claim, Claims, Products
+from fedlda.protocol.shapes import Shapes
+from fedlda.protocol.submit import Sums, sum_shapes
 from fedlda.wire import messages
 
 
 @dataclass(frozen=True, repr=False)
 class Submission:
-    factor: float
-    checks: Ring
-    products: Products
-    counts: Indices
+    matrices: dict[str, Ring]
     opening: Opening | None
+
+    def __getitem__(self, symbol: str) -> Ring:
+        return self.matrices[symbol]
+
+
+def read_sums(shapes: Shapes, sender: int, data: messages.Data) -> Submission:
+    sums, owed = messages.decode(data, Sums), sum_shapes(shapes, Claims.of(shapes), sender)
+    if sums.matrices.keys() != owed.keys():
+        raise BadPayload(Reason.MALFORMED, "it sent other sums than it owes")
+    matrices = {name: messages.ring(sums.matrices[name], *owed[name]) for name in owed}
+    root = messages.floats(sums.matrices["root"], *owed["root"])
+    if not np.isclose(np.sum(root**2), shapes.columns[sender], rtol=0.01):
+        raise BadPayload(Reason.MALFORMED, "its target for shrinkage does not fit its columns")
+    return Submission(matrices, sums.opening)
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """All that the work on a row block needs."""
+
+    shapes: Shapes
+    claims: Claims
+    challenges: dict[str, Challenge]
+    opening: Opening
+    pad_key: bytes | None
+
+
+def plan_unmask(job: Job, shapes: Shapes, position: bytes, sent: Sequence[Submission]) -> Plan:
+    """Holds the initiator to the `position` commitment."""
+    opening, claims = sent[INITIATOR].opening, Claims.of(shapes)
+    if (
+        not opening
+        or opening.position >= job.terms.label_sets
+        or opening.commitment(job) != position
+    ):
+        raise MemberFault((INITIATOR,), Reason.POSITION)
+    challenges = {
+        claim.name: Challenge.of(claim, sent[seat][f"seed {claim.name}"].tobytes())
+        for seat in shapes.seats
+        for claim in claims.witnessed_by(seat)
+    }
+    return Plan(shapes, claims, challenges, opening, opening.pad_key(job))
+
+
+def multiply_block(plan: Plan, block: int, received: Sequence[Ring]) -> Products:
+    """One row block's terms of U_e'U_f, of P'U_f, and of the proofs."""
+    shapes, claims, rows = plan.shapes, plan.claims, received[0].shape[1]
+    masked = [sent[: shapes.checked_width(seat)] for seat, sent in enumerate(received)]
+    pairs = combinations(shapes.seats, 2)
+    products: Products = {(f"U'U {e} {f}", 0): cross(masked[e], masked[f]) for e, f in pairs}
+    tables = {claim.name: masked[seat][:-CHECK_COLUMNS] for seat, claim in claims.own.items()}
+    if plan.pad_key and claims.labels:
+        pad = expand(plan.pad_key, (shapes.label_width, rows), block)
+        products |= {(f"P'U {f}", 0): cross(pad, masked[f]) for f in shapes.seats[1:]}
+        products["1'P", 0] = pad.sum(axis=1)
+        tables[claims.labels.name] = np.vstack([masked[INITIATOR][:-CHECK_COLUMNS], -pad])
+
+    sketched, witnessed = {}, {}  # U J and D
+    for seat, sent in enumerate(received):
+        streams = sent[len(masked[seat]) :].reshape(-1, SKETCH_COLUMNS, rows)
+        for claim, stream in zip(claims.witnessed_by(seat), streams, strict=True):
+            challenge, table = plan.challenges[claim.name], tables[claim.name]
+            sketched[claim.name], witnessed[claim.name] = combine(challenge.sketch, table), stream
+            probes = challenge.probes(block, rows)
+            products[f"Q'U {claim.name}", 0] = cross(probes, table[-claim.probed :])
+    for claim in claims:
+        names = [source.name for source in claims.sources(claim)]
+        sums = (cast(Ring, sum(each[name] for name in names)) for each in (sketched, witnessed))
+        products |= proofs.checker_terms(claim, block, *sums)
+    return products
 
 
 @dataclass(frozen=True, repr=False)
 class Scatter:
-    moments: Moments
+    """The proven sums, in units of a column's length."""
+
+    products: Floats  # F'F, over all parties' columns
+    class_sums: Floats  # Y'F
+    counts: Indices
+    folds: list[Floats]  # the B_k of each party that has columns
+    standardising: Standardising
     digest: bytes  # of the exact sums, which are the same on every machine
 
-
-def read_sums(job: Job, shapes: Shapes, sender: int, data: messages.Data) -> Submission:
-    sums, leads = messages.decode(data, Sums), sender == INITIATOR
-    lengths = len(sums.row_products), len(sums.label_products), len(sums.counts)
-    if lengths != ((job.parties, job.parties, shapes.classes) if leads else (job.parties, 1, 0)):
-        raise BadPayload(Reason.MALFORMED, "it sent the wrong number of products")
-    if leads and sum(sums.counts) != shapes.rows:
-        raise BadPayload(Reason.MALFORMED, "its class counts do not add up to the rows")
-
-    width, wide = shapes.widths[sender], shapes.checked_width
-    products: Products = {}
-    for peer, product in enumerate(sums.row_products):
-        e, f = sorted((sender, peer))
-        shape = (width, width) if e == f else (wide(e), wide(f))
-        products["rows", e, f] = messages.ring(product, *shape)
-    for f, product in enumerate(sums.label_products, sender):
-        shape = (shapes.classes, width) if f == INITIATOR else (shapes.label_width, wide(f))
-        products["labels", INITIATOR, f] = messages.ring(product, *shape)
-    checks = messages.ring(sums.checks, CHECK_COLUMNS, width)
-    return Submission(sums.factor, checks, products, np.array(sums.counts), sums.opening)
+    @property
+    def moments(self) -> Moments:
+        rows = self.counts.sum()
+        return Moments.from_sums(self.products * rows, self.class_sums * np.sqrt(rows), self.counts)
 
 
-def check_opening(job: Job, commitment: bytes, opening: Opening | None) -> Opening:
-    """Hold the initiator to the position that it committed to."""
-    if (
-        opening is None
-        or opening.position >= job.terms.label_sets
-        or opening.commitment(job) != commitment
-    ):
-        raise MemberFault((INITIATOR,), Reason.POSITION)
-    return opening
+def unmask(job: Job, plan: Plan, sent: Sequence[Submission], terms: Products) -> Scatter:
+    """Each party's own claim is checked first, so that a later failure names the fewest."""
+    shapes, claims, span = plan.shapes, plan.claims, plan.shapes.span
 
+    def prove(claim: Claim, gram: Ring) -> None:
+        sketch = proofs.stacked_sketch(claims.sources(claim), plan.challenges)
+        owners = np.concatenate([sent[seat][f"M {claim.name}"] for seat in claim.widths], axis=2)
+        witness = sent[claim.witness][f"N {claim.name}"]
+        proofs.check_true(claim, gram, sketch, terms, owners, witness)
 
-def multiply_block(
-    shapes: Shapes, pad_key: bytes | None, number: int, masked: Sequence[Ring]
-) -> Products:
-    """One row block's terms of U_e'U_f and P'U_f."""
-    pairs = combinations(range(len(masked)), 2)
-    products = {("rows", e, f): cross(masked[e], masked[f]) for e, f in pairs}
-    if pad_key:
-        pad = expand(pad_key, (shapes.label_width, masked[0].shape[1]), number)
-        for f in range(1, len(masked)):
-            products["labels", INITIATOR, f] = cross(pad, masked[f])
-    return products
+    def probed(claim: Claim) -> Ring:
+        return terms[f"Q'U {claim.name}", 0] - sent[claim.witness][f"Q'R {claim.name}"]
 
-
-def unmask(
-    job: Job, shapes: Shapes, opening: Opening, sent: Sequence[Submission], masked: Products
-) -> Scatter:
-    width, span = sum(shapes.widths), shapes.span
-    products = np.empty((width, width), np.uint64)
-    class_sums = np.empty((shapes.classes, width), np.uint64)
-    for e in job.data_parties:
-        products[span(e), span(e)] = sent[e].products["rows", e, e]
-    for e, f in combinations(job.data_parties, 2):
-        key = "rows", e, f
-        block = masked[key] - sent[e].products[key] - sent[f].products[key]
-        block = _without_checks(block, sent[f].checks, (e, f))
-        block = _without_checks(block.T, sent[e].checks, (e, f))
+    products = np.empty((sum(shapes.widths),) * 2, np.uint64)
+    for seat, claim in claims.own.items():
+        proofs.check_range(seat, sent[seat]["B"])
+        prove(claim, sent[seat]["B"])
+        proofs.check_length(claim, probed(claim))
+        products[span(seat), span(seat)] = sent[seat]["B"].sum(axis=0)
+    for e, f in combinations(shapes.seats, 2):
+        block = terms[f"U'U {e} {f}", 0] - sent[e][f"V {f}"] - sent[f][f"V {e}"]
+        block = _without_checks(block, sent[f]["K"], (e, f))
+        block = _without_checks(block.T, sent[e]["K"], (e, f))
         products[span(f), span(e)], products[span(e), span(f)] = block, block.T
+    if claims.cross:
+        theirs = slice(shapes.widths[INITIATOR], None)
+        prove(claims.cross, products[None, theirs, theirs])
 
-    class_sums[:, span(INITIATOR)] = sent[INITIATOR].products["labels", INITIATOR, INITIATOR]
-    mixers = opening.mixers(job, shapes.classes)
-    for f in job.participants:
-        key = "labels", INITIATOR, f
-        block = (
-            sent[f].products[key] + sent[INITIATOR].products[key] - masked.get(key, np.uint64(0))
-        )
-        groups = np.stack(np.split(_without_checks(block, sent[f].checks, key[1:]), len(mixers)))
-        true = groups[opening.position]
-        if not job.terms.clear_labels and not np.array_equal(groups, mixers.mT @ true):
-            raise MemberFault((INITIATOR, f), Reason.DECOY_CHECK)
-        class_sums[:, span(f)] = true
-
-    factors = np.repeat([party.factor for party in sent], shapes.widths)
-    moments = Moments.from_sums(
-        to_floats(products) / np.outer(factors, factors),
-        to_floats(class_sums) / factors,
-        sent[INITIATOR].counts,
+    mixers, counts = plan.opening.mixers(job, shapes.classes), sent[INITIATOR]["counts"]
+    own_sums = sent[INITIATOR]["Y'F"]
+    if np.any(counts > shapes.rows) or counts.sum() != shapes.rows:
+        raise MemberFault((INITIATOR,), Reason.LABEL_SETS, "its counts do not add up to the rows")
+    if labels := claims.labels:
+        mix = np.hstack(list(mixers))
+        own, beside = products[span(INITIATOR), span(INITIATOR)], mix.T @ own_sums
+        if not np.array_equal(sent[labels.witness]["1'L"] - terms["1'P", 0], counts @ mix):
+            raise labels.fault("the class counts are not those of the label sets")
+        prove(labels, np.block([[own, beside.T], [beside, mix.T * counts @ mix]])[None])
+        true_set = np.hsplit(probed(labels), len(mixers))[plan.opening.position]
+        proofs.check_length(labels, true_set + sent[INITIATOR]["probe blind"])
+    class_sums = np.hstack(
+        [own_sums, *(_class_sums(plan, mixers, sent, terms, f) for f in job.participants)]
     )
-    _check_scatter(job, shapes, moments)
-    return Scatter(moments, commit("scatter", job.id, products.tobytes(), class_sums.tobytes()))
+
+    root = np.zeros(products.shape)
+    for seat in claims.own:
+        root[span(seat), span(seat)] = sent[seat]["root"].view(np.float64)
+    scatter = Scatter(
+        to_floats(products) / LENGTH**2,
+        to_floats(class_sums) / LENGTH,
+        counts.astype(np.int64),
+        [to_floats(sent[seat]["B"]) / LENGTH**2 for seat in claims.own],
+        Standardising(root, sum(shapes.columns)),
+        commit("scatter", job.id, products.tobytes(), class_sums.tobytes(), counts.tobytes()),
+    )
+    _check_possible(shapes, scatter.moments)
+    return scatter
+
+
+def _class_sums(
+    plan: Plan, mixers: Ring, sent: Sequence[Submission], terms: Products, f: int
+) -> Ring:
+    """Y'F_f. Each decoy group must be T_t' times the true one."""
+    block = sent[f]["G"] + sent[INITIATOR][f"C {f}"] - terms.get((f"P'U {f}", 0), np.uint64(0))
+    groups = np.stack(np.split(_without_checks(block, sent[f]["K"], (INITIATOR, f)), len(mixers)))
+    true: Ring = groups[plan.opening.position]
+    if plan.pad_key and not np.array_equal(groups, mixers.mT @ true):
+        raise MemberFault((INITIATOR, f), Reason.DECOY_CHECK)
+    return true
 
 
 def _without_checks(block: Ring, checks: Ring, pair: tuple[int, int]) -> Ring:
@@ -124,19 +199,17 @@ def _without_checks(block: Ring, checks: Ring, pair: tuple[int, int]) -> Ring:
     return data
 
 
-def _check_scatter(job: Job, shapes: Shapes, moments: Moments) -> None:
-    """St and Sw must be possible. If not, blame the fewest parties whose reports show it."""
-    owners = np.repeat(job.data_parties, shapes.widths)
-    for e in job.data_parties:
-        if not np.isclose(np.diag(moments.total)[owners == e].sum(), shapes.widths[e], rtol=1e-3):
-            raise MemberFault((e,), Reason.NOT_SCATTER, "its columns do not have unit variance")
-    if is_semidefinite(moments.within):  # then so is St = Sw + Sb
+def _check_possible(shapes: Shapes, moments: Moments) -> None:
+    """Sw must be possible. If not, name the fewest parties whose reports show it.
+
+    This catches what the check columns can miss, and what clear labels leave unproven.
+    """
+    if is_semidefinite(moments.within):
         return
-    everyone = tuple(job.data_parties)
+    owners, everyone = np.repeat(shapes.seats, shapes.widths), tuple(shapes.seats)
     for group in (*combinations(everyone, 1), *combinations(everyone, 2), everyone):
         theirs = moments.of(np.flatnonzero(np.isin(owners, group)))
         if not is_semidefinite(theirs.total):
             raise MemberFault(group, Reason.NOT_SCATTER)
         if not is_semidefinite(theirs.within):
-            # Sw also rests on the class counts, which are the initiator's word.
             raise MemberFault(tuple(sorted({INITIATOR, *group})), Reason.NOT_SCATTER)

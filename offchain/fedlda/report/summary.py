@@ -8,8 +8,8 @@ from fedlda.jobs.history import History
 from fedlda.jobs.phases import Phase
 from fedlda.maths.arrays import Floats
 from fedlda.maths.shapley import NoShares
-from fedlda.protocol.labels import Shapes
 from fedlda.protocol.result import Result
+from fedlda.protocol.shapes import Shapes
 from fedlda.report.scores import Quality
 from fedlda.version import FORMAT
 

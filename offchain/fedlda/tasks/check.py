@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from fedlda.agents.encoding import encode
+from fedlda.agents.passes import measure
 from fedlda.compute.executor import Executor
 from fedlda.encoding.columns import Column
 from fedlda.errors import Refusal
@@ -41,8 +41,9 @@ def check(source: Source, options: Options, terms: Terms, executor: Executor) ->
         with noting_refusal():
             guards.check_classes(terms, rows.classes, rows.counts)
     with noting_refusal():
-        standard, notices = encode(rows, terms)
+        standard, axes, notices = measure(rows, terms)
         features = Counter(feature.column for feature in standard.features)
+        guards.check_width(terms, len(rows), len(axes.spreads))
 
     encoded = "" if features is None else f", and {features.total():,} columns once encoded"
     lines = [f"{table.name}: {len(rows):,} rows{encoded}."]

@@ -1,7 +1,7 @@
 """Messages as bytes: MessagePack of declared types, and little-endian arrays of declared shapes."""
 
 from math import prod
-from typing import Any, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
@@ -12,6 +12,7 @@ from fedlda.maths.arrays import Floats, Ring
 
 Data: TypeAlias = bytes | memoryview
 Decoded = TypeVar("Decoded")
+Key = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 MAX_FLOAT = 1e30
 
 

@@ -1,0 +1,203 @@
+"""The proof that a table's Gram matrix is what its owner says. One check serves three times.
+
+A table X is split as X = U - R. The coordinator has U, a witness has R, and the owner claims
+B = X'X, fold by fold. Blocks here are (columns, rows), so A'U is `cross(A, U)`.
+
+    A, Z    from the witness's mask seed    known to the data parties, never to the coordinator
+    J, Q    from the witness's job secret   known to the coordinator, never to the owner
+
+The owner sends M = A'U + Z. With T = R J, the witness sends D = T + A, N = T'T - Z J - (Z J)',
+and Q'R under a little noise.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from fedlda.crypto.keys import derive, expand
+from fedlda.errors import MemberFault, Reason
+from fedlda.jobs.phases import INITIATOR, SKETCH_COLUMNS
+from fedlda.maths.arrays import Ring
+from fedlda.maths.ring import cross, to_floats
+from fedlda.protocol.masks import Masks
+from fedlda.protocol.preparation import LENGTH
+from fedlda.protocol.shapes import Shapes
+from fedlda.wire.manifest import BLOCK_ROWS
+
+PROBES = 16
+FIRST_PARTICIPANT = 1
+_MOST_FOLDS = 512
+_MOST_FOLD_CELLS = 1 << 24
+_PROBE_LIMIT = 10  # an honest column's mean square is 5/6
+_SLACK = 0.01
+
+# Sums over rows, each under its symbol and its fold.
+Products: TypeAlias = dict[tuple[str, int], Ring]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One table whose Gram matrix is to be proven."""
+
+    name: str
+    failure: Reason
+    witness: int
+    widths: Mapping[int, int]  # each owner's columns, in order
+    rows: int
+    folds: int = 1
+    probed: int = 0  # how many of its last columns are probed for length
+
+    @property
+    def width(self) -> int:
+        return sum(self.widths.values())
+
+    def fault(self, cause: str = "") -> MemberFault:
+        return MemberFault(tuple(sorted({*self.widths, self.witness})), self.failure, cause)
+
+    def cuts(self, block: int, rows: int) -> Iterator[tuple[int, slice]]:
+        """The folds that a row block meets, and its rows in each."""
+        start = block * BLOCK_ROWS
+        fold = ((start + 1) * self.folds - 1) // self.rows
+        while (first := fold * self.rows // self.folds) < start + rows:
+            stop = (fold + 1) * self.rows // self.folds
+            yield fold, slice(max(first - start, 0), stop - start)
+            fold += 1
+
+    def by_fold(self, symbol: str, block: int, a: Ring, b: Ring) -> Products:
+        """One row block's terms of a'b."""
+        cuts = self.cuts(block, a.shape[1])
+        return {(f"{symbol} {self.name}", fold): cross(a, b, cut) for fold, cut in cuts}
+
+    def stacked(self, symbol: str, products: Products) -> Ring:
+        return np.stack([products[f"{symbol} {self.name}", fold] for fold in range(self.folds)])
+
+
+def fold_count(shapes: Shapes, width: int) -> int:
+    return 1
+
+
+@dataclass(frozen=True)
+class Claims:
+    """All of a job's claims."""
+
+    own: Mapping[int, Claim]  # each party's F, if it has columns
+    labels: Claim | None  # the initiator's F beside its label sets
+    cross: Claim | None  # all the participants' F side by side
+
+    @classmethod
+    def of(cls, shapes: Shapes) -> "Claims":
+        rows, own, labels, side_by_side = shapes.rows, {}, None, None
+        for seat, width in enumerate(shapes.widths):
+            witness = FIRST_PARTICIPANT if seat == INITIATOR else INITIATOR
+            if width:
+                sizes = {seat: width}, rows, fold_count(shapes, width), width
+                own[seat] = Claim(f"F{seat}", Reason.OWN_BLOCK, witness, *sizes)
+        if not shapes.terms.clear_labels:
+            width = shapes.widths[INITIATOR] + shapes.label_width
+            sizes = {INITIATOR: width}, rows, 1, shapes.label_width
+            labels = Claim("labels", Reason.LABEL_SETS, FIRST_PARTICIPANT, *sizes)
+        widths = {seat: claim.width for seat, claim in own.items() if seat != INITIATOR}
+        if len(widths) > 1:
+            side_by_side = Claim("cross", Reason.CROSS_BLOCK, INITIATOR, widths, rows)
+        return cls(own, labels, side_by_side)
+
+    def __iter__(self) -> Iterator[Claim]:
+        return filter(None, (*self.own.values(), self.labels, self.cross))
+
+    def witnessed_by(self, seat: int) -> list[Claim]:
+        """Those with an A, D, J and Q of their own. The cross claim reuses the participants'."""
+        return [claim for claim in self if claim.witness == seat and claim is not self.cross]
+
+    def sources(self, claim: Claim) -> list[Claim]:
+        """The claims whose A and D add up to this one's, and whose J stack to its J."""
+        return [self.own[seat] for seat in claim.widths] if claim is self.cross else [claim]
+
+
+def sketch_mask(masks: Masks, claim: Claim, block: int, rows: int) -> Ring:
+    """One row block of A."""
+    key = derive(masks.seeds[claim.witness], "sketch mask", claim.name)
+    return expand(key, (SKETCH_COLUMNS, rows), block)
+
+
+def sketch_blind(masks: Masks, claim: Claim, owner: int) -> Ring:
+    """Z, for each fold, over that owner's columns."""
+    key = derive(masks.seeds[claim.witness], "sketch blind", claim.name, owner)
+    return expand(key, (claim.folds, SKETCH_COLUMNS, claim.widths[owner]))
+
+
+def probe_blind(masks: Masks, claim: Claim) -> Ring:
+    """Hides the probes of the decoy sets, which would otherwise tell the labels."""
+    return expand(derive(masks.seeds[claim.witness], "probe blind"), (PROBES, claim.probed))
+
+
+def probe_noise(key: bytes, claim: Claim) -> Ring:
+    """Uniform within the length of a column, either way."""
+    drawn = expand(derive(key, claim.name), (PROBES, claim.probed))
+    return drawn % np.uint64(2 * LENGTH) - np.uint64(LENGTH)
+
+
+@dataclass(frozen=True, repr=False)
+class Challenge:
+    """J and Q come from a seed, because a witness that chose J could test a guess at a label."""
+
+    sketch: Ring  # J'
+    probe_key: bytes
+
+    @classmethod
+    def of(cls, claim: Claim, seed: bytes) -> "Challenge":
+        sketch = expand(derive(seed, "sketch"), (SKETCH_COLUMNS, claim.width))
+        return cls(sketch, derive(seed, "probes"))
+
+    def probes(self, block: int, rows: int) -> Ring:
+        """One row block of Q: -1, 0 or 1, with chances 1/4, 1/2 and 1/4."""
+        random = expand(self.probe_key, (rows,), block).view(np.uint8)[: PROBES * rows // 4]
+        plus, minus = np.unpackbits(random).view(np.int8).reshape(2, PROBES, rows)
+        probes: Ring = (plus - minus).astype(np.int64).view(np.uint64)
+        return probes
+
+
+def stacked_sketch(claims: Sequence[Claim], challenges: Mapping[str, Challenge]) -> Ring:
+    """J, for the columns of these claims side by side."""
+    return np.hstack([challenges[claim.name].sketch for claim in claims]).T
+
+
+def witness_square(claim: Claim, masks: Masks, sketch: Ring, squares: Ring) -> Ring:
+    """N, from each fold's T'T."""
+    blinds = [sketch_blind(masks, claim, owner) for owner in claim.widths]
+    blinded = np.concatenate(blinds, axis=2) @ sketch
+    hidden: Ring = squares - blinded - blinded.mT
+    return hidden
+
+
+def checker_terms(claim: Claim, block: int, sketched: Ring, witnessed: Ring) -> Products:
+    """One row block's terms of (U J)'(U J) and D'U J."""
+    squares = claim.by_fold("UJ'UJ", block, sketched, sketched)
+    return squares | claim.by_fold("D'UJ", block, witnessed, sketched)
+
+
+def check_true(
+    claim: Claim, gram: Ring, sketch: Ring, terms: Products, owners: Ring, witness: Ring
+) -> None:
+    """Check 1: each fold's claim is true mod 2^64. `owners` is M, and `witness` is N."""
+    mixed = claim.stacked("D'UJ", terms) - owners @ sketch  # H
+    found = claim.stacked("UJ'UJ", terms) - mixed - mixed.mT + witness
+    if not np.array_equal(found, sketch.T @ (gram @ sketch)):
+        raise claim.fault()
+
+
+def check_range(owner: int, gram: Ring) -> None:
+    """Check 2: a party's folds add up to the identity. That rests on its own word alone."""
+    blocks = to_floats(gram) / LENGTH**2
+    excess = blocks.sum(axis=0) - np.eye(blocks.shape[1])
+    # The Frobenius norm is quick, and bounds the spectral norm.
+    near = np.linalg.norm(excess) <= _SLACK or np.linalg.norm(excess, 2) <= _SLACK
+    if not near or np.abs(blocks).max() > 1 + _SLACK or not np.array_equal(gram, gram.mT):
+        raise MemberFault((owner,), Reason.OWN_BLOCK, "the columns that it reports are not white")
+
+
+def check_length(claim: Claim, probed: Ring) -> None:
+    """Check 3: no column is so long that its square wrapped round. `probed` is Q'X, with noise."""
+    if np.any(np.mean((to_floats(probed) / LENGTH) ** 2, axis=0) > _PROBE_LIMIT):
+        raise claim.fault("a column is too long, so its square may have wrapped round")

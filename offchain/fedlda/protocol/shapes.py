@@ -1,0 +1,71 @@
+"""The sizes of a job's matrices, which every member knows once the Labels phase is over."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
+
+from fedlda.errors import BadPayload, Reason
+from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR
+from fedlda.jobs.terms import Terms
+from fedlda.limits import MAX_CLASSES, MAX_LABEL_WIDTH, MAX_PARTY_WIDTH
+from fedlda.wire import messages
+
+Width = Annotated[int, Meta(ge=0, le=MAX_PARTY_WIDTH)]
+
+
+class Shape(messages.Message, frozen=True):
+    """What one data party states of itself."""
+
+    width: Width  # d: the columns of F, which are independent
+    columns: Width  # once encoded
+    sources: Width  # the columns of its file that they come from
+    classes: Annotated[int, Meta(ge=0, le=MAX_CLASSES)]  # 0 from a participant
+
+
+def read_shape(terms: Terms, sender: int, data: messages.Data) -> Shape:
+    shape = messages.decode(data, Shape)
+    fits = sender != INITIATOR or 2 <= shape.classes <= MAX_LABEL_WIDTH // terms.label_sets
+    if not fits or not min(shape.columns, 1) <= shape.width <= shape.columns:
+        raise BadPayload(Reason.MALFORMED, "it states an impossible shape")
+    return shape
+
+
+@dataclass(frozen=True)
+class Shapes:
+    terms: Terms
+    rows: int  # n: those that are trained on
+    stated: Sequence[Shape]
+
+    @property
+    def seats(self) -> range:
+        return range(len(self.stated))
+
+    @property
+    def classes(self) -> int:
+        return self.stated[INITIATOR].classes
+
+    @property
+    def widths(self) -> list[int]:
+        return [shape.width for shape in self.stated]
+
+    @property
+    def columns(self) -> list[int]:
+        return [shape.columns for shape in self.stated]
+
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        """How many numbers of its own each party has for a row. A curve adds none."""
+        return tuple(min(shape.width, shape.sources) for shape in self.stated)
+
+    @property
+    def label_width(self) -> int:
+        return self.terms.label_sets * self.classes
+
+    def checked_width(self, seat: int) -> int:
+        return self.stated[seat].width + CHECK_COLUMNS
+
+    def span(self, seat: int) -> slice:
+        """Where a party's columns lie among everyone's."""
+        return slice(sum(self.widths[:seat]), sum(self.widths[: seat + 1]))
