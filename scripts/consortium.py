@@ -64,12 +64,18 @@ class Consortium:
     ) -> list[str]:
         own = [files[seat], "--id", id] if seat < len(files) else []
         own += ["--label", label] if seat == 0 and label else []
-        own += [f"--trust={at}" for at in self.addresses[3:] if ROLES[seat] == "participant"]
+        own += [f"--trust={at}" for at in self.addresses[1:] if ROLES[seat] == "participant"]
         return [str(word) for word in (ROLES[seat], job, *own, "--out", self.out(job, seat))]
 
     @contextmanager
     def agents(
-        self, job: str, files: Sequence[Path], id: str, label: str, trained: str | None = None
+        self,
+        job: str,
+        files: Sequence[Path],
+        id: str,
+        label: str,
+        trained: str | None = None,
+        consent: Sequence[str] = (),
     ) -> Iterator[list[subprocess.Popen[str]]]:
         """Each one's output goes to a log beside its folder."""
         self.out(job, 0).parent.mkdir()
@@ -78,6 +84,7 @@ class Consortium:
             for seat in range(len(ROLES)):
                 log = stack.enter_context(self.out(job, seat).with_suffix(".log").open("w"))
                 command = [*FEDLDA, *self.arguments(job, seat, files, id, label)]
+                command += consent if seat < len(files) else ()
                 if trained and seat < len(files):
                     command += ["--joint", "--model", str(self.out(trained, seat))]
                 env = self.environment(seat)
@@ -123,8 +130,8 @@ def main() -> None:
         )
         print(f"{kind} is at {url}, and Kubo at {', '.join(stores)}", flush=True)
         consortium = Consortium(folder, url, stores).set_up()
-        files, job = write_inputs(folder / "inputs"), consortium.create("--timeout", 120)
-        with consortium.agents(job, files, ID, LABEL) as running:
+        files, job = write_inputs(folder / "inputs"), consortium.create("--timeout", 120, "--exact")
+        with consortium.agents(job, files, ID, LABEL, consent=["--exact"]) as running:
             statuses = [process.wait() for process in running]
         for seat in range(len(ROLES)) if any(statuses) else [0]:
             print(consortium.out(job, seat).with_suffix(".log").read_text())

@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pandas as pd
 
 from fedlda.agents.auditor import observe
+from fedlda.agents.consent import Consent
 from fedlda.agents.coordinator import coordinate
 from fedlda.agents.folder import identity_in
 from fedlda.agents.inbox import Inbox
-from fedlda.agents.party import train
+from fedlda.agents.scoring import score
+from fedlda.agents.training import Holding, train
 from fedlda.agents.workplace import Observer, Workplace
 from fedlda.audit.auditing import audit_job
 from fedlda.compute import open_executor
@@ -25,6 +27,7 @@ from fedlda.tables.frames import from_pandas
 from fedlda.tables.options import Options
 from fedlda.tables.sources import Frame
 from fedlda.tables.table import read_table
+from fedlda.tasks.formats import read_model
 from helpers import in_people_order, until
 
 BANK, SHOP, TELCO, COORDINATOR, AUDITOR = range(5)
@@ -47,9 +50,8 @@ class Bench:
         for address in self.addresses if fund else ():
             fund(address)
         self.ledger = Ledger.deploy(self.chain, self.accounts[0])
-        self.terms = Terms(**{"timeout": 60} | terms)
-        members = self.addresses[1:-2], *self.addresses[-2:]
-        self.number = self.ledger.create(self.accounts[0], *members, self.terms)
+        self.consents = {}
+        self.again(**terms)
         (folder / "store").mkdir(exist_ok=True)
         self.stores = stores or [FolderStore(folder / "store")]
         self.executor = stack.enter_context(open_executor())
@@ -60,7 +62,7 @@ class Bench:
         return self.ledger.history(self.number)
 
     def out(self, seat):
-        return self.folder / f"member{seat}"
+        return self.folder / f"job{self.number}" / f"member{seat}"
 
     def act(self, seat):
         acting.seat = seat
@@ -74,8 +76,33 @@ class Bench:
             return agent(workplace, account, self.history, self.out(seat))
         source = Frame(f"party{seat}", from_pandas(self.frames[seat]))
         options = Options(("id",), None if seat else "y")
-        table = read_table(source, options, self.executor)
-        return train(workplace, account, self.history, lambda: table, self.out(seat))
+        model = self.models[seat] if self.terms.scores else None
+        table = read_table(source, options.for_model(model) if model else options, self.executor)
+        consent = self.consents.get(
+            seat, Consent(holdout=1, accept_exposure=self.terms.accept_exposure)
+        )
+        if model:
+            return score(
+                workplace, account, self.history, model, lambda: table, consent, self.out(seat)
+            )
+        holding = Holding(table)
+        return train(workplace, account, self.history, lambda: holding, consent, self.out(seat))
+
+    def again(self, frames=None, **terms):
+        """The next job of the same members."""
+        self.frames = list(frames or self.frames)
+        self.terms = Terms(**{"timeout": 60} | terms)
+        members = self.addresses[1:-2], *self.addresses[-2:]
+        self.number = self.ledger.create(self.accounts[0], *members, self.terms)
+        return self
+
+    def scoring(self, frames=None):
+        self.models = [
+            read_model(self.out(seat) / "model.json") for seat in range(len(self.frames))
+        ]
+        return self.again(
+            frames, scores=self.number, joint=True, keep_unmatched=self.terms.keep_unmatched
+        )
 
     def play(self, absent=(), stalls=None):
         """What each member's agent returned, or the error that it ended with.

@@ -6,6 +6,9 @@ import pytest
 
 import nodes
 from bench import Bench
+from fedlda.crypto.keys import commit
+from fedlda.jobs.identity import Identity
+from fedlda.jobs.job import Job
 from helpers import people, split
 
 hypothesis.settings.register_profile(
@@ -57,3 +60,10 @@ def tables():
 def bench(tmp_path, tables, stack):
     """Makes a job whose agents a test can hold back, crash or corrupt."""
     return lambda frames=tables, **settings: Bench(stack, tmp_path, frames, **settings)
+
+
+@pytest.fixture
+def fixed_secrets(monkeypatch):
+    """Every job then has the same rotations, order and noise."""
+    monkeypatch.setattr(Identity, "key", lambda me, purpose: commit(purpose, me.seat))
+    monkeypatch.setattr(Job, "id", b"job")

@@ -93,7 +93,8 @@ def test_bad_input_is_named_before_anything_is_made(tmp_path, tables, spoil, opt
 def test_few_or_no_shared_rows(tmp_path, tables, kept, status):
     tables[1]["id"] = [i if i[0] == "p" and int(i[1:]) < kept else f"n{i}" for i in tables[1]["id"]]
     said = run_cli(write_csvs(tmp_path, tables), tmp_path / "out", status=status).stderr
-    assert f"{kept} of its 407 rows" in said and "Does --id name the same thing" in said
+    assert f"{kept} of its 407 rows" in said and "--keep-unmatched" in said
+    assert ("Does --id name the same thing" in said) == (not kept)
     assert (tmp_path / "out/reduced.csv").exists() == bool(kept)
     cli("audit", tmp_path / "out", status=0 if kept else 1)
 
@@ -155,7 +156,7 @@ def test_transform_reproduces_the_training_rows(done, tmp_path):
 def test_new_rows_get_scikit_learns_classes_and_figures(tmp_path, classes):
     values, labels = people(700, classes=classes)
     labels[:90] = 0
-    run_cli(write_csvs(tmp_path, split(values[:400], labels[:400])), tmp_path / "out")
+    run_cli(write_csvs(tmp_path, split(values[:400], labels[:400], strangers=0)), tmp_path / "out")
     new = [
         frame.iloc[:, ::-1].rename(columns=str.upper) for frame in split(values[400:], labels[400:])
     ]

@@ -23,7 +23,7 @@ from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.ledger.ledger import Ledger
-from fedlda.protocol import join, labels, matching, result, submit, unmask
+from fedlda.protocol import join, labels, matching, publish, submit, unmask
 from fedlda.protocol.proofs import Claims
 from fedlda.protocol.shapes import Shape, Shapes, read_shape
 from fedlda.store import writing
@@ -144,7 +144,7 @@ def test_a_member_that_goes_quiet_after_the_result_leaves_it_disputed(bench, mon
     def leave(*_):
         raise InputError("gone")
 
-    corrupt(monkeypatch, SHOP, result, "read_result", leave)
+    corrupt(monkeypatch, SHOP, publish, "read_result", leave)
     job = bench()
     ended = job.play(stalls=SHOP)
     assert job.history.phase is job.ledger.phase(job.number) is Phase.DISPUTED
@@ -210,7 +210,10 @@ BROKEN = {
     ),
     "undecryptable": (with_block(lambda block: block[::-1]), Reason.UNDECRYPTABLE),
     "junk sums": ((submit, "send_sums", lambda *_: Draft({"sums": b"junk"})), Reason.MALFORMED),
-    "junk tags": ((matching, "send_tags", lambda *_: Draft({"tags": bytes(33)})), Reason.MALFORMED),
+    "junk tags": (
+        (matching, "send_tags", lambda *_: Draft({"tags": bytes(33), "waiver": b"0"})),
+        Reason.MALFORMED,
+    ),
     "zero key": ((join, "send_key", lambda *_: Draft(words=(bytes(32),))), Reason.MALFORMED),
 }
 
@@ -231,10 +234,7 @@ def test_a_payload_replayed_from_another_job(bench, monkeypatch):
     job = bench()
     job.play()
     old = job.history.posts[Phase.SUBMIT, SHOP].cid
-    job.number = job.ledger.create(
-        job.accounts[0], job.addresses[1:3], *job.addresses[3:], job.terms
-    )
-    job.folder /= "second"
+    job.again()
     corrupt(monkeypatch, SHOP, *tampered(lambda *_: old))
     job.play()
     complaint = job.history.complaint
@@ -258,15 +258,15 @@ SUMS = submit.Sums(
     {name: np.ones(shape).tobytes() for name, shape in OWED.items()},
     labels.Opening(0, bytes(32), bytes(32)),
 )
-RESULT = result.Result(
-    bytes(16), [1.0], [1.0], 0.0, False, [result.Contribution(1, 1, 1, 1)] * 2, None
+RESULT = publish.Result(
+    bytes(16), [1.0], [1.0], 0.0, False, 0.0, 0, publish.Worth(bytes(64), 0), b"", b""
 )
 
 
 def read_salted_result(body):
-    salted = result.Salted(bytes(32), body)
-    return result.read_result(
-        JOB, SHAPES, salted.digest(JOB, result.Result), messages.encode(salted)
+    salted = publish.Salted(bytes(32), body)
+    return publish.read_result(
+        JOB, SHAPES, salted.digest(JOB, publish.Result), messages.encode(salted)
     )
 
 

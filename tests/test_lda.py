@@ -210,8 +210,7 @@ def test_our_scatters_are_the_patents(bench, monkeypatch, classes):
     job = bench(split(values, labels))
     job.play()
     inbox = job.inbox(COORDINATOR)
-    inbox.common()
-    moments = solving.scatter(inbox, job.executor, inbox.shapes()).moments
+    moments = solving.scatter(inbox, job.executor).moments
     undo = np.linalg.inv(block_diag(*(whitening[seat] for seat in range(3)))).T
     ours_within = 301 * undo.T @ moments.within @ undo
     ours_between = 301 * undo.T @ (moments.total - moments.within) @ undo

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from msgspec import structs
 
@@ -13,7 +14,8 @@ from fedlda.crypto import cid
 from fedlda.crypto.sealing import ContentKey
 from fedlda.errors import MemberFault, Reason
 from fedlda.jobs.phases import Phase
-from fedlda.protocol import joint, masks, matching, proofs, result, submit
+from fedlda.protocol import masks, matching, parts, proofs, publish, solve, submit
+from fedlda.protocol.matching import Extent, Match
 from fedlda.wire import messages
 from fedlda.wire.sections import Draft
 
@@ -58,40 +60,41 @@ def other_position(sums):
     return {"opening": structs.replace(sums.opening, position=(sums.opening.position + 1) % 3)}
 
 
-def in_common(edit):
-    def change(draft, _, common):
-        tags = edit(common)
-        ordered = messages.view(tags[np.argsort(tags[:, 0], kind="stable")])
-        return replace(draft, messages={"common": ordered})
+def in_match(edit):
+    """`edit` gets each party's indices, and gives the new ones."""
 
-    return matching, "send_match", change
+    def change(found, *_):
+        indices = edit(found.indices)
+        return Match(Extent(len(indices[0]), 0), indices)
+
+    return matching, "match", change
 
 
 def in_result(edit):
     def change(solution, *_):
-        return replace(solution, result=structs.replace(solution.result, **edit(solution.result)))
+        return replace(
+            solution, projection=replace(solution.projection, **edit(solution.projection))
+        )
 
-    return result, "solve", change
+    return solve, "solve", change
 
 
-def shifted(found):
-    first, second, third = found.contributions
-    more = structs.replace(first, share=first.share + 0.002)
-    return {"contributions": [more, structs.replace(second, share=second.share - 0.002), third]}
+def shifted(solution, *_):
+    return replace(solution, worth=solution.worth + np.outer([1, -1, 0], [0, 0.002, 0, 0]))
 
 
 def in_part(edit):
     def change(draft, *_):
         part = np.frombuffer(draft.messages["part"], np.uint64).reshape(400, 2)
-        return replace(draft, messages={"part": messages.view(edit(part))})
+        return replace(draft, messages=draft.messages | {"part": messages.view(edit(part))})
 
-    return joint, "send_part", change
+    return parts, "send_part", change
 
 
 def wrong_weights(found):
-    weights = np.frombuffer(found.scalings).copy()
-    weights[9] += 0.001
-    return {"scalings": weights.tobytes()}
+    weights = found.scalings.copy()
+    weights[4, 1] += 0.001
+    return {"scalings": weights}
 
 
 LIES = {
@@ -116,30 +119,53 @@ LIES = {
         Reason.MALFORMED,
         {SHOP},
     ),
-    "invented tag": (
+    "invented row": (
         COORDINATOR,
-        in_common(lambda t: np.vstack([t, t[:1] + ONE])),
+        in_match(lambda each: [np.append(own, np.int32(407)) for own in each]),
         Reason.MATCH,
         {COORDINATOR},
     ),
-    "repeated tag": (
+    "repeated row": (
         COORDINATOR,
-        in_common(lambda t: np.vstack([t, t[:1]])),
-        Reason.MALFORMED,
+        in_match(lambda each: [np.append(own, own[0]) for own in each]),
+        Reason.MATCH,
         {COORDINATOR},
     ),
-    "dropped tag": (COORDINATOR, in_common(lambda t: t[1:]), None, {COORDINATOR}),
-    "W": (COORDINATOR, in_result(wrong_weights), None, {COORDINATOR}),
-    "eigenvalues": (
+    "misaligned rows": (
         COORDINATOR,
-        in_result(lambda r: {"eigenvalues": [9.0, 1.0]}),
+        in_match(lambda each: [*each[:2], np.roll(each[2], 1)]),
+        Reason.MATCH,
+        {COORDINATOR},
+    ),
+    "dropped row": (
+        COORDINATOR,
+        in_match(lambda each: [own[1:] for own in each]),
         None,
         {COORDINATOR},
     ),
-    "contributions": (COORDINATOR, in_result(shifted), None, {COORDINATOR}),
+    "chosen order": (
+        COORDINATOR,
+        in_match(lambda each: [own[::-1] for own in each]),
+        None,
+        {COORDINATOR},
+    ),
+    "false digest of rows": (
+        TELCO,
+        (matching, "alignment_digest", lambda digest, *_: flipped(digest)),
+        Reason.MATCH,
+        {TELCO},
+    ),
+    "W": (COORDINATOR, in_result(wrong_weights), None, {COORDINATOR}),
+    "eigenvalues": (
+        COORDINATOR,
+        in_result(lambda r: {"eigenvalues": np.array([9.0, 1.0])}),
+        None,
+        {COORDINATOR},
+    ),
+    "contributions": (COORDINATOR, (solve, "solve", shifted), None, {COORDINATOR}),
     "result hash": (
         COORDINATOR,
-        (result, "publish", lambda draft, *_: replace(draft, words=(flipped(draft.words[0]),))),
+        (publish, "publish", lambda draft, *_: replace(draft, words=(flipped(draft.words[0]),))),
         Reason.RESULT,
         {COORDINATOR},
     ),
@@ -165,7 +191,17 @@ def test_a_lie_is_caught_and_pinned(bench, monkeypatch, name):
     assert job.accused() == named
 
 
-@pytest.mark.parametrize("terms", [{}, {"joint": True}, {"clear_labels": True}, {"shrinkage": 0.2}])
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {},
+        {"joint": True},
+        {"clear_labels": True},
+        {"shrinkage": 0.2},
+        {"epsilon": 4, "joint": True},
+        {"epsilon": 1, "shrinkage": "auto", "keep_unmatched": True, "holdout": 0.2},
+    ],
+)
 def test_an_honest_job_accuses_nobody(bench, terms):
     job = bench(**terms)
     solved = play(job)[COORDINATOR]
@@ -223,10 +259,11 @@ def test_another_result_for_one_member(bench, monkeypatch):
         assert (job.out(BANK) / kept).exists()
 
 
+@pytest.mark.parametrize("epsilon", [None, 20])
 @pytest.mark.parametrize("edit", [lambda part: part + np.uint64(2**20), lambda part: part[::-1]])
-def test_a_wrong_joint_part(bench, monkeypatch, edit):
+def test_a_wrong_joint_part(bench, monkeypatch, edit, epsilon):
     corrupt(monkeypatch, SHOP, *in_part(edit))
-    job = bench(joint=True)
+    job = bench(joint=True, epsilon=epsilon)
     play(job)
     assert job.history.phase is Phase.DISPUTED
     assert job.history.complaint.accused == (SHOP, TELCO, COORDINATOR)
@@ -236,11 +273,11 @@ def test_a_wrong_joint_part(bench, monkeypatch, edit):
 
 @pytest.mark.parametrize("factor", [1.01, 1e15])
 def test_a_wrong_w_in_a_joint_job_falls_on_the_coordinator_alone(bench, monkeypatch, factor):
-    lie = in_result(lambda found: {"scalings": (factor * np.frombuffer(found.scalings)).tobytes()})
+    lie = in_result(lambda found: {"scalings": factor * found.scalings})
     corrupt(monkeypatch, COORDINATOR, *lie)
     job = bench(joint=True)
     play(job)
-    assert COORDINATOR in job.history.complaint.accused
+    assert job.history.phase is Phase.DISPUTED
     assert job.accused() == {COORDINATOR}
 
 
@@ -276,9 +313,8 @@ def test_a_block_changed_or_withheld_afterwards(bench, withheld):
 
 
 def test_an_honest_refusal_says_who_stopped_and_accuses_nobody(bench, tables):
-    tables[SHOP] = tables[SHOP].assign(
-        **{f"more{j}": np.cos(j * tables[SHOP]["x4"]) for j in range(1, 99)}
-    )
+    more = pd.DataFrame(np.random.default_rng(0).normal(size=(407, 97))).add_prefix("more")
+    tables[SHOP] = tables[SHOP].join(more)
     job = bench(tables)
     play(job)
     audit = job.audit()

@@ -83,6 +83,10 @@ class Members(Consortium):
         )
 
 
+def exact(seat):
+    return ["--exact"] if seat < 3 else []
+
+
 def succeeded(ended):
     for one in ended:
         assert one.returncode == 0, one.stderr
@@ -101,8 +105,8 @@ def files(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def trained(members, files):
-    job, before = members.create(), members.sent(1)
-    ended = succeeded(members.play(job, files, doomed=[0, 1, 3]))
+    job, before = members.create("--exact"), members.sent(1)
+    ended = succeeded(members.play(job, files, exact, doomed=[0, 1, 3]))
     return job, ended, members.sent(1) - before
 
 
@@ -120,9 +124,9 @@ def test_killed_agents_finish_and_post_nothing_twice(members, trained):
 def test_two_jobs_at_once_with_the_same_keys(members, tmp_path):
     data = [people(seed=seed) for seed in (1, 2)]
     inputs = [write_csvs(tmp_path / str(n), split(*one)) for n, one in enumerate(data)]
-    jobs = [members.create(), members.create()]
+    jobs = [members.create("--exact"), members.create("--exact")]
     with ThreadPoolExecutor(2) as pool:
-        list(map(succeeded, pool.map(members.play, jobs, inputs)))
+        list(map(succeeded, pool.map(members.play, jobs, inputs, [exact] * 2)))
     for job, one in zip(jobs, data, strict=True):
         assert_same_up_to_sign(members.whole(job), pooled(*one))
 
@@ -154,10 +158,13 @@ def test_scoring_new_people(members, trained, files, tmp_path):
 
 
 def test_nothing_is_posted_without_consent_or_a_sound_file(members, files, tmp_path):
-    job = members.create("--joint", "--accept-exposure", "--clear-labels")
+    job = members.create("--joint", "--accept-exposure", "--clear-labels", "--exact")
     before = members.sent(0), members.sent(1)
     lead, follow = (members.arguments(job, seat, files, "id", "y") for seat in (0, 1))
-    for trusted in members.addresses[3:]:
+    for seat, arguments in enumerate((lead, follow)):
+        assert "term --exact" in members.refusal(seat, *arguments)
+        arguments.append("--exact")
+    for trusted in members.addresses[2:]:
         untrusting = [word for word in follow if trusted not in word]
         assert f"{trusted}, whom you have not trusted" in members.refusal(1, *untrusting)
     assert "term --joint" in members.refusal(1, *follow, "--accept-exposure")

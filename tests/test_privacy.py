@@ -51,7 +51,7 @@ def test_nothing_that_the_coordinator_opens_holds_a_name(bench, tables):
             if COORDINATOR in dict(part.keys):
                 opened.append(bytearray(part.size))
                 payload.stream(inbox.me, name, part.layout).read_into(0, memoryview(opened[-1]))
-    assert len(opened) == 16
+    assert len(opened) == 22
     assert not any(b"wangxiaoming" in data for data in opened)
 
 
@@ -93,7 +93,6 @@ def test_rows_labels_and_parts_are_masked_for_those_who_can_open_them(bench):
     job = bench(joint=True)
     job.play()
     coordinator, shop, bank = (job.inbox(seat) for seat in (COORDINATOR, SHOP, BANK))
-    coordinator.common(), shop.common()
     assert looks_uniform(coordinator.matrix(Phase.SUBMIT, SHOP, "rows", 24).row_block(0)[:4])
     assert all(
         map(looks_uniform, np.split(shop.matrix(Phase.LABELS, BANK, "labels", 9).row_block(0), 3))

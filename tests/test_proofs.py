@@ -190,7 +190,9 @@ def test_two_timestamps_keep_the_signal_in_their_gap():
     assert_same_up_to_sign(in_people_order(fitted.reduced, 600), expected, 1e-5)
 
 
-@pytest.mark.parametrize(("copy", "gap", "told"), [(5, 0, 0), (5, 1e-8, 1)])
+@pytest.mark.parametrize(
+    ("copy", "gap", "told"), [(5, 0, 0), (5, 1e-8, 1), (9, 0, 0), (9, 1e-5, 1)]
+)
 def test_a_direction_that_is_dropped_is_named_unless_it_is_exactly_dependent(copy, gap, told):
     values, labels = people()
     values[:, copy] = 3 * values[:, 4] + gap * values[:, copy]

@@ -22,12 +22,11 @@ from fedlda.compute import open_executor
 from fedlda.encoding.model import Classifier, Model
 from fedlda.errors import InputError
 from fedlda.files import read_json, refuse_existing
-from fedlda.jobs.terms import Terms
+from fedlda.jobs.terms import Terms, choose_epsilon
 from fedlda.maths.arrays import Floats
 from fedlda.report.summary import Summary
 from fedlda.tables import frames
 from fedlda.tables.options import ColumnOptions, FileOptions, Names
-from fedlda.tables.rows import components
 from fedlda.tables.sources import Frame, Source
 from fedlda.tasks import run as running
 from fedlda.tasks import transform as transforming
@@ -72,7 +71,7 @@ class Fitted:
     @property
     def scalings_(self) -> Floats:
         """One row for each of `feature_names_`."""
-        return np.vstack([model.weights[:, : model.components] for model in self.models.values()])
+        return np.vstack([model.weights for model in self.models.values()])
 
     @property
     def feature_names_(self) -> list[str]:
@@ -99,6 +98,11 @@ def run(
     joint: bool = False,
     accept_exposure: bool = False,
     exact_ids: bool = False,
+    epsilon: float | None = None,
+    exact: bool = False,
+    keep_unmatched: bool = False,
+    holdout: float | None = None,
+    holdout_by: str | None = None,
     timeout: int = Terms.timeout,
     rpc: str | None = None,
     ipfs: str | None = None,
@@ -118,6 +122,9 @@ def run(
         joint=joint,
         accept_exposure=accept_exposure,
         exact_ids=exact_ids,
+        epsilon=choose_epsilon(epsilon, exact, None),
+        keep_unmatched=keep_unmatched,
+        holdout=holdout or 0.0,
         timeout=timeout,
     )
     names = names or ["initiator", *(f"participant{seat}" for seat in range(1, len(tables)))]
@@ -128,10 +135,11 @@ def run(
         folder = Path(out or stack.enter_context(TemporaryDirectory(prefix="fedlda-")))
         refuse_existing(folder)
         sources = _sources(tables, names)
-        job = running.run(sources, _many(id), label, folder, terms, given, services, _Log())
+        job = running.run(
+            sources, _many(id), label, folder, terms, given, services, _Log(), holdout_by
+        )
         done = stack.enter_context(job)
-        assert done.initiator.whole is not None
-        reduced = done.initiator.rows.frame(components(done.initiator.whole))
+        reduced = done.rows.frame(done.reduced)
         return Fitted(done.summary, done.models, _like(tables[0], reduced))
 
 

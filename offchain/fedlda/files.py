@@ -63,7 +63,11 @@ def read_json(path: Path, kind: type[Document]) -> Document:
     except FileNotFoundError:
         raise InputError(f"{path.parent} has no {path.name}.") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is damaged: {error}.", "Restore it from a backup.") from None
+        raise damaged(path, error) from None
+
+
+def damaged(path: Path, cause: object) -> InputError:
+    return InputError(f"{path} is damaged: {cause}.", "Restore it from a backup.")
 
 
 def refuse_existing(path: Path) -> None:

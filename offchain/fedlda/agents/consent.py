@@ -1,34 +1,58 @@
-"""What a data party has agreed to on its own command line."""
+"""What a data party has agreed to. The initiator chose the terms, so each party checks them."""
 
 from dataclasses import dataclass
 
 from fedlda.errors import InputError
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR
+from fedlda.jobs.terms import DEFAULT_EPSILON
 
 
 @dataclass(frozen=True)
 class Consent:
     trusted: tuple[str, ...] = ()
+    epsilon: float = DEFAULT_EPSILON  # the most that it allows
+    exact: bool = False
     joint: bool = False
+    holdout: float = 0.0  # the most that it allows
+    keep_unmatched: bool = False
     clear_labels: bool = False
-    accept_exposure: bool = False
+    accept_exposure: bool = False  # from a participant, this also waives the guard on parts
+    accept_drift: bool = False
 
     def check(self, job: Job, seat: int) -> None:
-        """The initiator chose the members. Each term must be repeated by those whom it exposes."""
+        """Each term must be repeated by those whom it exposes."""
         terms, leads = job.terms, seat == INITIATOR
-        strangers = [s for s in job.checkers if job.members[s] not in self.trusted]
+        strangers = [s for s in job.seats[1:] if s != seat and job.members[s] not in self.trusted]
         if strangers and not leads:
             raise InputError(
                 f"Job {job.number} names {job.describe(*strangers, joiner=' and ')}, whom you have "
-                "not trusted. Together with any data party, either role could read all your rows.",
-                "Make sure, outside the chain, that the address is a neutral party's. Then pass "
-                "`trust` with it.",
+                "not trusted. If any of them were really the initiator, it could read your rows.",
+                "Make sure, outside the chain, whose each address is. Then pass `trust` with it.",
             )
+        # A scoring job has the method that its members agreed to in training.
+        trains, epsilon = not terms.scores, terms.epsilon
         exposures = {
+            "`exact`": (
+                trains and epsilon is None and not self.exact,
+                "there is no noise, so a party that crafts its columns can read chosen people's "
+                "labels or values",
+            ),
+            f"`epsilon` {epsilon or 0:g}": (
+                trains and (epsilon or 0) > self.epsilon and not self.exact,
+                f"there is less noise than at epsilon {self.epsilon:g}",
+            ),
             "`joint`": (
                 terms.joint and not leads and not self.joint,
                 "the initiator gets the sum of the participants' parts for each row",
+            ),
+            f"`holdout` {terms.holdout:g}": (
+                terms.holdout > self.holdout and not leads,
+                "the initiator gets the sum of the participants' parts for that share of the rows",
+            ),
+            "`keep_unmatched`": (
+                trains and terms.keep_unmatched and not leads and not self.keep_unmatched,
+                "wherever the initiator gets parts, it learns which of its people you hold",
             ),
             "`clear_labels`": (
                 terms.clear_labels and leads and not self.clear_labels,
@@ -39,9 +63,9 @@ class Consent:
                 "the guards that keep the result from singling people out are lifted",
             ),
         }
-        for option, (lacking, meaning) in exposures.items():
-            if lacking:
-                raise InputError(
-                    f"Job {job.number} has the term {option}: {meaning}.",
-                    f"If you agree, pass {option} too.",
-                )
+        if lacking := {term: meaning for term, (lacks, meaning) in exposures.items() if lacks}:
+            said = (f"has the term {term}: {meaning}." for term, meaning in lacking.items())
+            raise InputError(
+                f"Job {job.number} {' It '.join(said)}",
+                f"If you agree, pass {' and '.join(lacking)} too.",
+            )

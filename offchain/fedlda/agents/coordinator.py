@@ -12,7 +12,7 @@ from fedlda.files import write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import Phase
 from fedlda.maths.ring import load_kernels
-from fedlda.protocol import guards, matching, result
+from fedlda.protocol import matching, publish, solve
 from fedlda.report.summary import Summary, parties_of, summarise
 from fedlda.wire.sections import Draft
 
@@ -23,29 +23,29 @@ def coordinate(
     """A scoring job has no summary here: the coordinator only matches its rows."""
     job = history.job
     with open_folder(out, history, seat_of(job, account.address, "coordinator")) as folder:
-        if not job.terms.scores:
+        solves = Phase.SOLVE in job.turns
+        if solves:
             load_kernels()
         member = Member(workplace, account, history, folder)
-        inbox = member.inbox
+        me, inbox, seeds = member.me, member.inbox, matching.seeds_of(member.me)
 
-        def solve(_: object) -> Draft:
-            guards.check_shapes(job.terms, shapes)
-            scatter = solving.scatter(inbox, workplace.executor, shapes)
-            return result.publish(member.me, result.solve(job, shapes, scatter))
+        def solved(_: object) -> Draft:
+            scatter = solving.scatter(inbox, workplace.executor)
+            return publish.publish(me, solve.solve(inbox.shapes, scatter, seeds.noise))
 
         with member.taking_part():
-            member.post(Phase.MATCH, lambda _: matching.send_match(member.me, solving.match(inbox)))
-            if job.terms.scores:
-                return None
-            inbox.common()
-            member.reach(Phase.SUBMIT)
-            shapes = inbox.shapes()
-            member.post(Phase.SOLVE, solve)
-            solution = inbox.solution(shapes)
-
+            member.post(
+                Phase.MATCH, lambda _: matching.send_match(me, solving.match(inbox, seeds.order))
+            )
+            if solves:
+                member.reach(Phase.SUBMIT)
+                solving.apply_guards(inbox)
+                member.post(Phase.SOLVE, solved)
+        if not solves:
+            return None
         parties = parties_of(
-            member.history, shapes.columns, solution.worth(solution.working.contributions), {}
+            member.history, inbox.shapes.columns, inbox.working.worth.read(job), {}
         )
-        summary = summarise(member.history, shapes, solution.result, parties)
+        summary = summarise(member.history, inbox.shapes, inbox.result, parties)
         write_json(out / SUMMARY, summary)
         return summary

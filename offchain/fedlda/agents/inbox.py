@@ -2,33 +2,51 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 from fedlda.jobs.history import History
 from fedlda.jobs.identity import Identity
-from fedlda.jobs.phases import Phase
+from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.limits import MAX_ROWS
-from fedlda.maths.arrays import Floats, Ring
-from fedlda.protocol import matching, result
-from fedlda.protocol.result import Result, Solution
+from fedlda.maths.arrays import Flags, Indices, Ring
+from fedlda.protocol import matching, publish
+from fedlda.protocol.matching import Extent, Seeds
+from fedlda.protocol.publish import Centroids, Result, Working
 from fedlda.protocol.shapes import Shapes, read_shape
 from fedlda.store.blocks import BlockStore, Patience
 from fedlda.store.reading import Meaning, Payload, SectionReader
+from fedlda.wire import messages
 from fedlda.wire.manifest import Layout
 
 
+def _once(read: Callable[["Inbox"], Meaning]) -> Callable[["Inbox"], Meaning]:
+    """Before Python 3.12, `cached_property` would make all of a process's jobs share one lock."""
+
+    def remembered(inbox: "Inbox") -> Meaning:
+        if read not in inbox.decoded:
+            inbox.decoded[read] = read(inbox)
+        return cast(Meaning, inbox.decoded[read])
+
+    return remembered
+
+
 class Inbox:
+    """Each value reads what it rests on, so they can be asked for in any order."""
+
     def __init__(
         self, store: BlockStore, me: Identity, history: History, patience: Patience
     ) -> None:
         self.me, self.job, self.history = me, me.job, history
-        self.rows = MAX_ROWS  # the most that a payload may hold; fewer once they are matched
         self._store, self._patience = store, patience
         self._payloads: dict[tuple[Phase, int], Payload] = {}
+        self.decoded: dict[object, object] = {}
 
-    def payload(self, phase: Phase, sender: int, rows: int | None = None) -> Payload:
+    def payload(self, phase: Phase, sender: int, most_rows: int | None = None) -> Payload:
+        """Once the rows are matched, their number caps a payload's size."""
         if (phase, sender) not in self._payloads:
+            rows = most_rows or (self.extent.rows if phase > Phase.MATCH else MAX_ROWS)
             post = self.history.posts[phase, sender]
-            opened = Payload(self._store, self.job, post, self._patience, rows or self.rows)
+            opened = Payload(self._store, self.job, post, self._patience, rows)
             self._payloads[phase, sender] = opened
         return self._payloads[phase, sender]
 
@@ -38,9 +56,8 @@ class Inbox:
         return self.payload(phase, sender).read(self.me, section, decode)
 
     def matrix(self, phase: Phase, sender: int, section: str, width: int) -> SectionReader:
-        return self.payload(phase, sender).stream(
-            self.me, section, Layout.of_matrix(self.rows, width)
-        )
+        layout = Layout.of_matrix(self.extent.training, width)
+        return self.payload(phase, sender).stream(self.me, section, layout)
 
     def keys(self) -> list[bytes]:
         return [self.history.word(Phase.JOIN, seat) for seat in self.job.seats]
@@ -48,34 +65,63 @@ class Inbox:
     def tags(self, sender: int) -> Ring:
         return self.read(Phase.TAGS, sender, "tags", matching.read_tags)
 
-    def common(self) -> Ring:
-        common = self.read(Phase.MATCH, self.job.coordinator, "common", matching.read_tags)
-        self.rows = len(common)
-        return common
+    def held_out(self, tags: int) -> Flags | None:
+        if not self.job.terms.holdout:
+            return None
+        return self.read(Phase.TAGS, INITIATOR, "held out", partial(messages.flags, count=tags))
 
+    def waives(self, participant: int) -> bool:
+        return self.read(Phase.TAGS, participant, "waiver", bytes) == b"\1"
+
+    def _from_coordinator(
+        self, phase: Phase, section: str, decode: Callable[..., Meaning], *given: object
+    ) -> Meaning:
+        return self.read(phase, self.job.coordinator, section, partial(decode, *given))
+
+    @property
+    @_once
+    def extent(self) -> Extent:
+        return self._from_coordinator(Phase.MATCH, "extent", partial(messages.decode, kind=Extent))
+
+    def indices(self, seat: int) -> Indices:
+        return self._from_coordinator(
+            Phase.MATCH, f"rows {seat}", matching.read_indices, self.extent
+        )
+
+    @property
+    @_once
+    def seeds(self) -> Seeds:
+        words = self.history.posts[Phase.MATCH, self.job.coordinator].words
+        return self._from_coordinator(Phase.MATCH, "seeds", matching.read_seeds, self.job, words)
+
+    @property
+    @_once
     def shapes(self) -> Shapes:
+        terms = self.job.terms
         stated = [
-            self.read(Phase.LABELS, seat, "shape", partial(read_shape, self.job.terms, seat))
+            self.read(Phase.LABELS, seat, "shape", partial(read_shape, terms, seat))
             for seat in self.job.data_parties
         ]
-        return Shapes(self.job.terms, self.rows, stated)
+        return Shapes(terms, self.extent.training, stated)
 
     @property
     def result_hash(self) -> bytes:
         return self.history.word(Phase.SOLVE, self.job.coordinator)
 
-    def _published(self, section: str, decode: Callable[[memoryview], Meaning]) -> Meaning:
-        return self.read(Phase.SOLVE, self.job.coordinator, section, decode)
+    @property
+    @_once
+    def result(self) -> Result:
+        given = self.job, self.shapes, self.result_hash
+        return self._from_coordinator(Phase.SOLVE, "result", publish.read_result, *given)
 
-    def result(self, shapes: Shapes) -> Result:
-        return self._published(
-            "result", partial(result.read_result, self.job, shapes, self.result_hash)
-        )
+    @property
+    @_once
+    def centroids(self) -> Centroids:
+        given = self.job, self.shapes, self.result
+        return self._from_coordinator(Phase.SOLVE, "centroids", publish.read_centroids, *given)
 
-    def centroids(self, shapes: Shapes, found: Result) -> Floats:
-        return self._published("centroids", partial(result.read_centroids, self.job, shapes, found))
-
-    def solution(self, shapes: Shapes) -> Solution:
-        found = self.result(shapes)
-        working = self._published("working", partial(result.read_working, self.job, found))
-        return Solution(found, self.centroids(shapes, found), working)
+    @property
+    @_once
+    def working(self) -> Working:
+        given = self.job, self.result
+        return self._from_coordinator(Phase.SOLVE, "working", publish.read_working, *given)

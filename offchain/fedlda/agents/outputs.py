@@ -4,18 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from fedlda.agents.folder import SUMMARY
 from fedlda.encoding.model import Model
 from fedlda.files import write_bytes, write_json
 from fedlda.jobs.history import History
-from fedlda.maths.arrays import Floats
-from fedlda.protocol.result import Result
+from fedlda.maths.arrays import Flags, Floats
+from fedlda.maths.shapley import NoShares
+from fedlda.protocol.publish import Result
 from fedlda.protocol.shapes import Shapes
 from fedlda.report import page, scores
+from fedlda.report.scores import Projected, Quality
 from fedlda.report.summary import Party, Summary, summarise
-from fedlda.tables.rows import Rows
+from fedlda.tables.rows import NO_CLASS, Rows, components
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,11 +27,31 @@ class Trained:
 
     shapes: Shapes
     result: Result
+    worth: Floats | NoShares  # as much as this party may know
     model: Model
     rows: Rows
+    held_out: Flags | None  # the initiator's marks, for each row of its table
     part: Floats
     alone: Floats
-    whole: Floats | None = None
+    projected: Projected | None = None  # where the other parts are known too
+
+    def held(self, rows: Rows) -> Flags:
+        if self.held_out is None:
+            return np.zeros(len(rows), bool)
+        return self.held_out.take(rows.in_file)
+
+    def columns(self, rows: Rows, reduced: Floats) -> pl.DataFrame:
+        marks = [] if self.held_out is None else [pl.Series("held_out", self.held(rows))]
+        return pl.DataFrame([*components(reduced), *marks])
+
+    @property
+    def quality(self) -> Quality | None:
+        if not (projected := self.projected):
+            return None
+        if self.held_out is None:
+            return scores.measure(self.model, projected, "training rows")
+        held = projected.where(self.held(projected.rows))
+        return scores.measure(self.model, held, "held-out rows")
 
 
 def write_rows(folder: Path, stem: str, rows: Rows, values: pl.DataFrame) -> None:
@@ -47,9 +70,7 @@ def write_findings(
     models: Mapping[str, Model],
     notices: Sequence[str],
 ) -> Summary:
-    known, whole, quality = trained.model.classifier, trained.whole, None
-    if known and whole is not None:
-        quality = scores.measure(known, trained.rows, whole, trained.alone, "training rows")
+    known, projected = trained.model.classifier, trained.projected
     summary = summarise(
         history,
         trained.shapes,
@@ -57,11 +78,13 @@ def write_findings(
         parties,
         notices=notices,
         class_names=known.classes if known else None,
-        quality=quality,
+        quality=trained.quality,
     )
-    shown = trained.part if whole is None else whole
+    rows, shown = (projected.rows, projected.whole) if projected else (trained.rows, trained.part)
+    labels = scores.labels_of(known, rows) if known else rows.labels
+    drawn = labels != NO_CLASS
     report = page.render(
-        summary, history, viewer, models, shown, trained.rows.labels, whole is not None
+        summary, history, viewer, models, shown[drawn], labels[drawn], projected is not None
     )
     write_bytes(folder / "report.html", report)
     write_json(folder / SUMMARY, summary)

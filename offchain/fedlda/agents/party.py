@@ -1,187 +1,100 @@
-"""A data party in a training job. The initiator is the one that also has labels."""
+"""A data party: the exchanges that it goes through alike in training and in scoring."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
-import numpy as np
-from eth_account.signers.local import LocalAccount
-from msgspec.structs import astuple
-
-from fedlda.agents import passes
-from fedlda.agents.exchanges import agree_masks, align, close, confirm, gather_whole
-from fedlda.agents.folder import MODEL, open_folder
+from fedlda.agents.consent import Consent
 from fedlda.agents.member import Member
-from fedlda.agents.outputs import Trained, write_findings, write_rows
-from fedlda.agents.workplace import Workplace
-from fedlda.encoding.features import Encoder
 from fedlda.encoding.model import Model
-from fedlda.errors import JobFailed
-from fedlda.files import write_json
-from fedlda.jobs.history import History
+from fedlda.errors import blaming
 from fedlda.jobs.phases import INITIATOR, Phase
-from fedlda.maths.ring import load_kernels
-from fedlda.protocol import guards, joint, labels, reduce, submit
+from fedlda.maths.arrays import Flags, Floats
+from fedlda.protocol import guards, masks, matching, parts
 from fedlda.protocol.masks import Masks
-from fedlda.protocol.preparation import Axes, Preparation, Standardised, prepare
-from fedlda.protocol.shapes import Shape, Shapes
-from fedlda.report.summary import Summary, parties_of
-from fedlda.store.writing import PayloadWriter
-from fedlda.tables.rows import Rows, components
+from fedlda.protocol.matching import Alignment
+from fedlda.report.scores import Projected
+from fedlda.tables.rows import Rows
 from fedlda.tables.table import Table
-from fedlda.version import FORMAT
+from fedlda.wire import messages
 from fedlda.wire.sections import Draft
 
 
 @dataclass(frozen=True, repr=False)
-class Outcome:
-    trained: Trained
-    notices: list[str]
-    summary: Summary
+class Matched:
+    masks: Masks
+    alignment: Alignment
+    rows: Rows
 
 
-def train(
-    workplace: Workplace,
-    account: LocalAccount,
-    history: History,
-    read: Callable[[], Table],
-    out: Path,
-) -> Outcome:
-    job = history.job
-    seat = job.members.index(account.address)
-    with open_folder(out, history, seat) as folder:
-        table = read()
-        if seat == INITIATOR:
-            guards.check_labels(job.terms, table.classes)
-        load_kernels()
-        member = Member(workplace, account, history, folder, table.fingerprint)
-        notices: list[str] = []
-        trained: Trained | None = None
+@dataclass(repr=False)
+class Party:
+    member: Member
+    table: Table
+    consent: Consent
+    notices: list[str] = field(default_factory=list)
 
-        def tell(*said: str) -> None:
-            notices.extend(said)
-            for notice in said:
-                workplace.observer.notice(f"{table.name}: {notice}")
+    @property
+    def leads(self) -> bool:
+        return self.member.me.seat == INITIATOR
 
-        def report(trained: Trained) -> Summary:
-            rounded, name = np.array(list(map(astuple, trained.result.contributions))), table.name
-            worth = trained.result.no_shares or rounded
-            parties = parties_of(member.history, trained.shapes.columns, worth, {seat: name})
-            models = {name: trained.model}
-            return write_findings(out, member.history, name, trained, parties, models, notices)
+    def tell(self, *said: str) -> None:
+        self.notices.extend(said)
+        for notice in said:
+            self.member.workplace.observer.notice(f"{self.table.name}: {notice}")
 
-        tell(*table.notices)
-        try:
-            with member.taking_part():
-                agreed = agree_masks(member)
-                rows, matched = align(member, table, agreed)
-                tell(matched)
-                standard, axes = _measure(member, rows, tell)
-                prepared = prepare(member.me, standard, axes)
-                shapes = _exchange_shapes(member, rows, prepared)
-                member.post(Phase.SUBMIT, partial(_submit, member, rows, prepared, shapes, agreed))
-                trained = _reduce(member, rows, standard, axes, prepared, shapes)
-                if seat != INITIATOR:
-                    confirm(member, agreed, rows, trained.part, trained.model)
-                else:
-                    trained = _join_parts(member, trained) if job.terms.joint else trained
-                    close(member, trained.model)
-        except JobFailed:
-            if trained:  # a result that we have checked stays ours, disputed or not
-                report(trained)
-            raise
-        return Outcome(trained, notices, report(trained))
+    def _agree_masks(self) -> Masks:
+        member = self.member
+        me, inbox, parties = member.me, member.inbox, member.job.data_parties
+        pairs = masks.pair_secrets(me, inbox.keys())
+        member.post(Phase.MASKS, lambda _: masks.commit_masks(me, pairs))
+        member.reach(Phase.TAGS)
+        seeds = [inbox.read(Phase.MASKS, seat, "seed", bytes) for seat in parties]
+        commitments = [member.history.posts[Phase.MASKS, seat].words for seat in parties]
+        return masks.check_masks(me, pairs, seeds, commitments)
 
+    def match(self, held_out: Flags | None = None) -> Matched:
+        """Masks, Tags and Match."""
+        member, table, agreed = self.member, self.table, self._agree_masks()
+        me, job, waives = member.me, member.job, self.consent.accept_exposure
+        own = matching.sort_tags(table.tags(agreed.tag_key), table.usable)
+        member.post(Phase.TAGS, lambda _: matching.send_tags(me, own, held_out, waives))
+        member.reach(job.after(Phase.MATCH))
+        extent, indices = member.inbox.extent, member.inbox.indices(me.seat)
+        with blaming(job.coordinator):
+            alignment = matching.align(me, own, held_out, extent, indices)
+        rows = Rows(table, alignment.order)
+        self.tell(guards.describe_match(job.terms, self.leads, len(rows), len(own.rows)))
+        return Matched(agreed, alignment, rows)
 
-def _measure(member: Member, rows: Rows, tell: Callable[..., None]) -> tuple[Standardised, Axes]:
-    terms = member.job.terms
-    guards.check_rows(terms, len(rows))
-    if member.me.seat == INITIATOR:
-        guards.check_classes(terms, rows.classes, rows.counts)
-    standard, axes, notices = passes.measure(rows, terms)
-    tell(*notices)
-    guards.check_width(terms, len(rows), len(axes.spreads))
-    return standard, axes
+    def confirm(self, matched: Matched, model: Model, part: Floats) -> None:
+        """Participant: Reduce."""
+        member, rows, terms = self.member, matched.rows, self.member.job.terms
 
+        def compose(_: object) -> Draft:
+            if not terms.sends_parts:
+                return parts.confirm(model)
+            wanted = member.inbox.extent.with_parts(terms)
+            sent = rows.to_job(part, model.presence_part(held=False))[wanted], rows.known[wanted]
+            return parts.send_part(member.me, matched.masks, model, *sent, matched.alignment)
 
-def _exchange_shapes(member: Member, rows: Rows, prepared: Preparation) -> Shapes:
-    leads = member.me.seat == INITIATOR
+        member.post(Phase.REDUCE, compose)
 
-    def compose(payload: PayloadWriter) -> Draft:
-        if leads:
-            passes.seal_labels(member, payload, rows)
-        sources = len({feature.column for feature in prepared.features})
-        shape = Shape(len(prepared.root), len(prepared.features), sources, len(rows.classes))
-        return labels.send_shape(member.me, shape)
+    def gather(self, matched: Matched, model: Model, part: Floats, alone: Floats) -> Projected:
+        """Initiator: its own part plus the participants', for the rows that they send them for."""
+        job, inbox, rows = self.member.job, self.member.inbox, matched.rows
+        self.member.reach(Phase.CLOSE)
+        wanted = inbox.extent.with_parts(job.terms)
+        own, summed = rows.to_job(part)[wanted], Rows(self.table, rows.order[wanted])
+        known, sent = [], []
+        for seat in job.participants:
+            read_known = partial(parts.read_known, job, seat, matched.alignment)
+            known.append(inbox.read(Phase.REDUCE, seat, "known", read_known))
+            sent.append(
+                inbox.read(Phase.REDUCE, seat, "part", lambda data: messages.ring(data, *own.shape))
+            )
+        whole = summed.from_job(parts.add_parts(own, model, sent))
+        known_to = list(map(summed.from_job, known)) if job.terms.keep_unmatched else []
+        return Projected(summed, whole, summed.from_job(rows.to_job(alone)[wanted]), known_to)
 
-    member.post(Phase.LABELS, compose)
-    member.reach(Phase.SUBMIT)
-    shapes = member.inbox.shapes()
-    guards.check_shapes(member.job.terms, shapes)
-    if leads:
-        guards.check_smallest_class(member.job.terms, shapes, rows.counts)
-    return shapes
-
-
-def _submit(
-    member: Member,
-    rows: Rows,
-    prepared: Preparation,
-    shapes: Shapes,
-    agreed: Masks,
-    payload: PayloadWriter,
-) -> Draft:
-    plan = submit.plan_submit(member.me, shapes, agreed, prepared)
-    encode = Encoder(rows.table.columns, prepared.features)
-    products = passes.seal_rows(member, payload, rows, encode, plan)
-    return submit.send_sums(member.me, plan, prepared, products)
-
-
-def _reduce(
-    member: Member,
-    rows: Rows,
-    standard: Standardised,
-    axes: Axes,
-    prepared: Preparation,
-    shapes: Shapes,
-) -> Trained:
-    member.reach(Phase.REDUCE)
-    job, seat, inbox, table = member.job, member.me.seat, member.inbox, rows.table
-    result = inbox.result(shapes)
-    kept = len(result.eigenvalues)
-    alone, known = np.zeros((len(prepared.features), 0)), None
-    if seat == INITIATOR:
-        alone = reduce.fit_alone(job.terms, standard, axes, kept)
-        centroids = inbox.centroids(shapes, result)
-        known = reduce.classifier(
-            table.options.label or "", rows.classes, standard, centroids, alone
-        )
-    fitted = Model(
-        version=FORMAT,
-        job=job.number,
-        contract=job.contract,
-        result_hash=f"0x{inbox.result_hash.hex()}",
-        seat=seat,
-        ranks=shapes.ranks,
-        components=kept,
-        ids=tuple(table.id_names),
-        exact_ids=job.terms.exact_ids,
-        features=reduce.weigh(prepared, result.weights(shapes)[shapes.span(seat)], alone),
-        classifier=known,
-        salt=member.me.key("model salt"),
-    )
-    trained = Trained(shapes, result, fitted, rows, *rows.project(fitted))
-    table.cells.clear()  # the bulk of our memory, and nothing needs it again
-    write_json(member.folder.path / MODEL, fitted)
-    write_rows(member.folder.path, "reduced", rows, components(trained.part))
-    return trained
-
-
-def _join_parts(member: Member, trained: Trained) -> Trained:
-    rows, shapes, result = trained.rows, trained.shapes, trained.result
-    whole = gather_whole(member, rows, trained.part)
-    centroids = member.inbox.centroids(shapes, result)
-    joint.check_whole(member.job, shapes, result, centroids, whole, rows.labels)
-    write_rows(member.folder.path, "joint", rows, components(whole))
-    return replace(trained, whole=whole)
+    def close(self, model: Model) -> None:
+        self.member.post(Phase.CLOSE, lambda _: parts.confirm(model))

@@ -1,22 +1,26 @@
-"""A data party's passes over its rows: to count, to scale, to whiten, and to mask."""
+"""A data party's passes over its rows: to count, to scale, to whiten, to mask and to judge."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from fedlda.agents.member import Member
 from fedlda.agents.spans import Span, spans_of
-from fedlda.encoding import features, products
+from fedlda.encoding import drift, features, products
 from fedlda.encoding.features import Encoder
+from fedlda.encoding.model import Model
+from fedlda.encoding.profiles import LEAST_VALUES, Profile, profiles
 from fedlda.errors import counted
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.jobs.terms import Terms
-from fedlda.maths.arrays import Codes, Floats
+from fedlda.limits import MAX_PARTY_WIDTH
+from fedlda.maths.arrays import Codes, Flags, Floats
 from fedlda.maths.ring import add_up
 from fedlda.protocol import guards, labels, preparation, submit
 from fedlda.protocol.labels import LabelSets
-from fedlda.protocol.preparation import Axes, Standardised
+from fedlda.protocol.preparation import Axes, Preparation, Standardised
 from fedlda.protocol.proofs import Products
 from fedlda.store.reading import SectionReader
 from fedlda.store.writing import PayloadWriter, SectionWriter
@@ -25,13 +29,24 @@ from fedlda.wire import messages
 from fedlda.wire.manifest import Layout
 
 
-def measure(rows: Rows, terms: Terms) -> tuple[Standardised, Axes, list[str]]:
-    """The features that these rows give, and a notice of each thing done to the input."""
+@dataclass(frozen=True, repr=False)
+class Measured:
+    """The features that some rows give, and a notice of each thing done to the input."""
+
+    standard: Standardised
+    axes: Axes
+    profiles: list[Profile]
+    notices: list[str]
+
+
+def measure(rows: Rows, terms: Terms, limited: bool = True) -> Measured:
+    """Features past the limit are refused or, where the limit is not the job's, left out."""
     columns, curves = rows.table.columns, rows.table.options.curves
     count = partial(features.tally, columns, curves=curves, total=len(rows))
-    tallies = rows.map(count, label="Counting values")
+    tallies = list(rows.map(count, label="Counting values"))
     guarded = not terms.accept_exposure
     chosen, notices = features.choose_features(columns, tallies, len(rows), guarded, curves)
+    chosen = chosen if limited else chosen[:MAX_PARTY_WIDTH]
     guards.check_encoded_width(len(chosen))
 
     work = partial(products.scatter, Encoder(columns, chosen), len(rows.counts))
@@ -55,12 +70,15 @@ def measure(rows: Rows, terms: Terms) -> tuple[Standardised, Axes, list[str]]:
             f"Left out: {counted(axes.lost, 'combination')} of columns, with under a millionth of "
             "their own spread. Are two columns near copies, or does one row lie very far out?"
         )
-    return standard, axes, notices
+    used = [
+        profile for profile in profiles(columns, tallies, len(rows)) if profile.column in varied
+    ]
+    return Measured(standard, axes, used, notices)
 
 
 def seal_labels(member: Member, payload: PayloadWriter, rows: Rows) -> None:
     executor, classes = member.workplace.executor, len(rows.classes)
-    sets, codes = labels.label_sets(member.me, rows.to_shared(rows.labels), classes)
+    sets, codes = labels.label_sets(member.me, rows.to_job(rows.labels), classes)
     width = len(codes) * classes
     writer = payload.begin("labels", Layout.of_matrix(len(rows), width))
     spans = spans_of(executor, len(rows), width)
@@ -80,21 +98,25 @@ def seal_label_span(
 
 
 def seal_rows(
-    member: Member, payload: PayloadWriter, rows: Rows, encode: Encoder, plan: submit.Plan
+    member: Member, payload: PayloadWriter, rows: Rows, prepared: Preparation, plan: submit.Plan
 ) -> Products:
     executor, table, shapes = member.workplace.executor, rows.table, plan.shapes
     width = submit.rows_width(shapes, plan.claims, plan.seat)
-    spans = spans_of(executor, len(rows), max(shapes.checked_width(plan.seat), len(table.columns)))
+    spans = spans_of(
+        executor, shapes.rows, max(shapes.checked_width(plan.seat), len(table.columns))
+    )
     label_sets, codes = None, np.empty(0, np.uint8)
     if plan.seat == INITIATOR:
-        codes = rows.to_shared(rows.labels)
+        codes = rows.to_job(rows.labels)
     else:
         label_sets = member.inbox.matrix(Phase.LABELS, INITIATOR, "labels", shapes.label_width)
-    writer = payload.begin("rows", Layout.of_matrix(len(rows), width))
+    writer = payload.begin("rows", Layout.of_matrix(shapes.rows, width))
+    encode, known = Encoder(table.columns, prepared.features), rows.known
     done = executor.map(
-        partial(mask_span, plan, encode, label_sets, writer),
+        partial(mask_span, plan, encode, prepared.presence, label_sets, writer),
         spans,
-        executor.arrange(table.cells, table.sizes, rows.shared_order, spans[0].stop),
+        rows.spans(spans[0].stop),
+        [known[span.rows] for span in spans],
         [codes[span.rows] for span in spans],
         label=f"Masking {table.name}",
     )
@@ -113,10 +135,12 @@ def seal_rows(
 def mask_span(
     plan: submit.Plan,
     encode: Encoder,
+    presence: float | None,
     label_sets: SectionReader | None,
     writer: SectionWriter,
     span: Span,
     cells: Floats,
+    known: Flags,
     codes: Codes,
 ) -> tuple[list[bytes], Products]:
     blocks: list[bytes] = []
@@ -127,9 +151,21 @@ def mask_span(
                 sets = label_sets.row_block(number)
             else:
                 sets = submit.indicators(codes[cut], plan.shapes.classes)
-            checked = submit.to_ring(plan, encode(cells[cut]))
+            encoded = preparation.with_unknown_rows(encode(cells[cut]), known[cut], presence)
+            checked = submit.to_ring(plan, encoded)
             masked, sums = submit.mask_block(plan, number, checked, sets)
             blocks.extend(writer.write(number, messages.view(masked)))
             yield sums
 
     return blocks, add_up(terms())
+
+
+def judge_drift(rows: Rows, model: Model, accept_drift: bool) -> drift.Drift:
+    """A batch that is too small to judge is judged by a sample of its file."""
+    small = len(rows) < LEAST_VALUES
+    if small:
+        usable = np.flatnonzero(rows.table.usable)
+        rows = Rows(rows.table, usable[:: 1 + len(usable) // features.PROFILE_ROWS])
+    columns = rows.table.columns
+    counts = rows.map(partial(drift.count_batch, columns, model.profiles), label="Checking drift")
+    return drift.judge(columns, model.profiles, counts, accept_drift)

@@ -3,24 +3,44 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import msgspec
 from eth_account.signers.local import LocalAccount
 
-from fedlda.agents.exchanges import agree_masks, align, close, confirm, gather_whole
+from fedlda.agents import passes
+from fedlda.agents.consent import Consent
 from fedlda.agents.folder import SUMMARY, open_folder
 from fedlda.agents.member import Member
 from fedlda.agents.outputs import write_rows
+from fedlda.agents.party import Party
 from fedlda.agents.workplace import Workplace
 from fedlda.crypto.keys import commit
 from fedlda.encoding.model import Model
-from fedlda.errors import InputError
+from fedlda.errors import Reason, Refusal
 from fedlda.files import write_json
 from fedlda.jobs.history import History
+from fedlda.jobs.job import Job
 from fedlda.protocol import guards
 from fedlda.report import scores
 from fedlda.report.summary import ScoringSummary
 from fedlda.tables.table import Table
 from fedlda.version import FORMAT
+
+
+def check_model(job: Job, seat: int, model: Model, on_chain: bytes, consent: Consent) -> None:
+    """Before joining, so that the job waits while the trouble is mended."""
+    terms = job.terms
+    if model.salted_digest() != on_chain:
+        raise Refusal(
+            Reason.MODEL,
+            f"The model is not this member's from job {terms.scores}: the chain has another "
+            f"digest. It says that it is from job {model.job}, seat {model.seat}.",
+            "Pass that job's `out` folder as `model`.",
+        )
+    if terms.keep_unmatched != model.keep_unmatched:
+        raise Refusal(Reason.POLICY, f"Job {job.number} and its model differ in `keep_unmatched`.")
+    sizes = terms, model.ranks, model.components
+    if seat in guards.exposed_by_parts(*sizes) and not consent.accept_exposure:
+        hint = "If you agree to that, run this again with `accept_exposure`."
+        raise Refusal(Reason.GUARD, guards.exposure(*sizes, seat), hint)
 
 
 def score(
@@ -29,45 +49,33 @@ def score(
     history: History,
     model: Model,
     read: Callable[[], Table],
+    consent: Consent,
     out: Path,
 ) -> ScoringSummary:
     job = history.job
     seat, trained = job.members.index(account.address), job.terms.scores or 0
-    result_hash = workplace.ledger.result_hash(trained)
-    if (model.result_hash, model.seat) != (f"0x{result_hash.hex()}", seat):
-        raise InputError(
-            f"The model is not this member's from job {trained}: it carries another result hash "
-            f"or seat (job {model.job}, seat {model.seat}).",
-            "Pass that job's `out` folder as `model`.",
-        )
+    check_model(job, seat, model, workplace.ledger.model_digest(trained, account.address), consent)
     with open_folder(out, history, seat) as folder:
         table = read()
-        fingerprint = commit("scoring input", table.fingerprint, msgspec.json.encode(model)).hex()
-        member = Member(workplace, account, history, folder, fingerprint)
+        fingerprint = commit("scoring input", table.fingerprint, model.digest).hex()
+        party = Party(Member(workplace, account, history, folder, fingerprint), table, consent)
+        party.tell(*table.notices)
         quality = None
-        with member.taking_part():
-            guards.check_joint(job.terms, model.ranks, model.components)
-            agreed = agree_masks(member)
-            rows, matched = align(member, table, agreed)
-            for notice in (notices := [*table.notices, matched]):
-                workplace.observer.notice(f"{table.name}: {notice}")
-            part, alone = rows.project(model)
+        with party.member.taking_part():
+            matched = party.match()
+            drift = passes.judge_drift(matched.rows, model, consent.accept_drift)
+            party.tell(*drift.notices)
+            part, alone = matched.rows.project(model)
             if known := model.classifier:
-                whole = gather_whole(member, rows, part)
-                write_rows(out, "reduced", rows, scores.predictions(known, whole))
-                quality = scores.measure(known, rows, whole, alone, "labelled rows")
-                close(member, model)
+                projected = party.gather(matched, model, part, alone)
+                write_rows(out, "reduced", projected.rows, scores.predictions(known, projected))
+                quality = scores.measure(model, projected, "labelled rows")
+                party.close(model)
             else:
-                confirm(member, agreed, rows, part, model)
+                party.confirm(matched, model, part)
+        place = job.number, job.contract, trained, model.result_hash
         summary = ScoringSummary(
-            FORMAT,
-            len(rows),
-            job.number,
-            job.contract,
-            trained,
-            model.result_hash,
-            notices,
-            quality,
+            FORMAT, len(matched.rows), *place, party.notices, quality, drift.psi
         )
         write_json(out / SUMMARY, summary)
         return summary

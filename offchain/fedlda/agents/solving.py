@@ -3,26 +3,43 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 from fedlda.agents.inbox import Inbox
 from fedlda.agents.spans import Span, spans_of
 from fedlda.compute.executor import Executor
 from fedlda.jobs.phases import INITIATOR, Phase
-from fedlda.maths.arrays import Ring
 from fedlda.maths.ring import add_up
-from fedlda.protocol import matching, unmask
+from fedlda.protocol import guards, matching, unmask
+from fedlda.protocol.matching import Match
 from fedlda.protocol.proofs import Claims, Products
-from fedlda.protocol.shapes import Shapes
 from fedlda.protocol.submit import rows_width
 from fedlda.protocol.unmask import Scatter
 from fedlda.store.reading import SectionReader
 
 
-def match(inbox: Inbox) -> Ring:
-    return matching.intersect(inbox.tags(seat) for seat in inbox.job.data_parties)
+def match(inbox: Inbox, order_seed: bytes) -> Match:
+    job = inbox.job
+    held = [inbox.tags(seat) for seat in job.data_parties]
+    held_out = inbox.held_out(len(held[INITIATOR]))
+    return matching.match(held, held_out, job.terms.keep_unmatched, order_seed)
 
 
-def scatter(inbox: Inbox, executor: Executor, shapes: Shapes) -> Scatter:
-    job, claims = inbox.job, Claims.of(shapes)
+def apply_guards(inbox: Inbox) -> None:
+    """Those that the shapes allow, whether or not the data parties applied them."""
+    job, shapes = inbox.job, inbox.shapes
+    guards.check_shapes(shapes)
+    guards.check_parts(shapes, [seat for seat in job.participants if not inbox.waives(seat)])
+    for seat in job.data_parties:
+        known = shapes.rows
+        if job.terms.keep_unmatched:
+            known = int(np.count_nonzero(inbox.indices(seat)[: shapes.rows] >= 0))
+        guards.check_rows(job.terms, known, inbox.extent.rows)
+        guards.check_width(job.terms, known, shapes.widths[seat])
+
+
+def scatter(inbox: Inbox, executor: Executor) -> Scatter:
+    job, shapes, claims = inbox.job, inbox.shapes, Claims.of(inbox.shapes)
     widths = [rows_width(shapes, claims, seat) for seat in job.data_parties]
     readers = [inbox.matrix(Phase.SUBMIT, seat, "rows", width) for seat, width in enumerate(widths)]
     sent = [
@@ -33,7 +50,9 @@ def scatter(inbox: Inbox, executor: Executor, shapes: Shapes) -> Scatter:
     spans = spans_of(executor, shapes.rows, max(widths))
     work = partial(multiply_span, plan, readers)
     terms = add_up(executor.map(work, spans, label="Multiplying masked rows"))
-    return unmask.unmask(job, plan, sent, terms)
+    found = unmask.unmask(job, plan, sent, terms)
+    guards.check_counts(shapes, found.counts)
+    return found
 
 
 def multiply_span(plan: unmask.Plan, readers: Sequence[SectionReader], span: Span) -> Products:

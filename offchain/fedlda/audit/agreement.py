@@ -33,3 +33,8 @@ def same_worth(
         return ours is theirs
     slack = TOLERANCE + (0 if decimals is None else 0.5 * 10.0**-decimals)
     return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=0, atol=slack)
+
+
+def same_covariance(ours: Floats, theirs: Floats) -> bool:
+    deviations = np.sqrt(np.diag(ours).clip(0))
+    return bool(np.all(np.abs(ours - theirs) <= 3 * TOLERANCE * np.outer(deviations, deviations)))

@@ -11,15 +11,19 @@ from fedlda.audit import agreement
 from fedlda.audit.findings import Check, failed, passed
 from fedlda.compute.executor import Executor
 from fedlda.errors import MemberFault, Reason, Refusal
-from fedlda.jobs.phases import Phase
+from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.arrays import Floats
 from fedlda.maths.lda import Projection
 from fedlda.maths.shapley import NoShares
-from fedlda.protocol import guards, result
+from fedlda.protocol import publish, solve
 from fedlda.protocol.join import check_keys
+from fedlda.protocol.matching import alignment_digest
 from fedlda.protocol.proofs import Claims
+from fedlda.protocol.solve import Solution
 
 _CHECK_OF = {
+    Reason.MATCH: "match",
+    Reason.GUARD: "guards",
     Reason.POSITION: "position",
     Reason.CROSS_CHECK: "check columns",
     Reason.DECOY_CHECK: "decoy groups",
@@ -38,6 +42,7 @@ class Recomputed:
     widths: Sequence[int]
     projection: Projection
     worth: Floats | NoShares
+    noise_share: float = 0.0
 
 
 @dataclass
@@ -59,7 +64,7 @@ class Replay:
         except MemberFault as fault:
             name, cause = _CHECK_OF.get(fault.reason, "payloads"), f"Found: {fault.message}."
             self.checks.append(failed(name, job, fault.accused, cause))
-            unsolvable = name not in ("payloads", "result hash")
+            unsolvable = name not in ("payloads", "match", "result hash")
         except Refusal:
             unsolvable = True
         if unsolvable and (Phase.SOLVE, job.coordinator) in history.posts:
@@ -96,7 +101,7 @@ class Replay:
             "projection",
             projection,
             f"W, the eigenvalues and the centroids agree within {agreement.TOLERANCE:g}.",
-            "The published W, eigenvalues or centroids are not those of the data.",
+            "The published W, eigenvalues or centroids are not those of the data and any noise.",
         )
         self.judge(
             "contributions",
@@ -114,40 +119,65 @@ class Replay:
         self.checks += [passed(name, said) for name, (made, said) in proven.items() if made]
 
     def repeat(self) -> None:
-        inbox, job, stage = self.inbox, self.inbox.job, self.inbox.history.stage
-        if stage < Phase.MATCH:
+        inbox, job, begun = self.inbox, self.inbox.job, self.inbox.history.deadlines
+        if Phase.MATCH not in begun:
             return
-        ours = solving.match(inbox)
-        if stage == Phase.MATCH:
+        if job.after(Phase.MATCH) not in begun:
+            solving.match(inbox, bytes(32))  # there is no answer yet, but the tags can be read
             return
-        theirs = inbox.common()
-        self.judge(
-            "match",
-            np.array_equal(ours, theirs),
-            f"The {len(ours):,} common tags are just those that all parties sent.",
-            f"The {len(theirs):,} tags sent as common are not the {len(ours):,} that are.",
-        )
-        if Phase.SUBMIT not in inbox.history.deadlines:
+        digests = self._check_match()
+        if Phase.SUBMIT not in begun:
             return
-        shapes = inbox.shapes()
-        if stage == Phase.SUBMIT:
+        shapes = inbox.shapes
+        for seat, shape in enumerate(shapes.stated):
+            if shape.alignment != digests[seat] and self.checks[-1].ok:
+                raise MemberFault((seat,), Reason.MATCH, "its digest is not that of its rows")
+        if Phase.SOLVE not in begun:
             return
 
-        guards.check_shapes(job.terms, shapes)
-        scatter = solving.scatter(inbox, self.executor, shapes)
+        solving.apply_guards(inbox)
+        scatter = solving.scatter(inbox, self.executor)
         self.note_unmasked()
         self._note_proven(Claims.of(shapes))
-        solution = result.solve(job, shapes, scatter)
-        found, worth = solution.projection(shapes), solution.worth(solution.working.contributions)
-        self.recomputed = Recomputed(shapes.rows, shapes.classes, shapes.columns, found, worth)
-        if stage == Phase.SOLVE:
-            return
+        self.checks.append(passed("guards", "The shapes and counts pass those of these terms."))
+        ours = solve.solve(shapes, scatter, inbox.seeds.noise)
+        figures = ours.projection, ours.worth, ours.noise_share
+        self.recomputed = Recomputed(shapes.rows, shapes.classes, shapes.columns, *figures)
+        if Phase.REDUCE in begun:
+            self._compare(ours)
 
-        told = inbox.solution(shapes)
-        self.checks.append(passed("result hash", "The sealed result is the one on the chain."))
-        self.judge_result(
-            told.working.scatter_digest == scatter.digest,
-            agreement.same_projection(scatter.moments.total, found, told.projection(shapes)),
-            agreement.same_worth(worth, told.worth(told.working.contributions))
-            and agreement.same_worth(worth, told.worth(told.result.contributions), result.DECIMALS),
+    def _check_match(self) -> list[bytes]:
+        """Gives the digest that each data party should have stated."""
+        inbox, job = self.inbox, self.inbox.job
+        ours = solving.match(inbox, inbox.seeds.order)
+        theirs = (inbox.indices(seat) for seat in job.data_parties)
+        self.judge(
+            "match",
+            ours.extent == inbox.extent and all(map(np.array_equal, ours.indices, theirs)),
+            f"The {ours.extent.rows:,} rows and their order follow from the tags and the seed.",
+            "The rows that were sent, or their order, do not follow from the tags and the seed.",
         )
+        if job.terms.keep_unmatched:
+            return [b""] * job.parties
+        ordered = inbox.tags(INITIATOR).take(ours.indices[INITIATOR], axis=0)
+        return [alignment_digest(job, ordered)] * job.parties
+
+    def _compare(self, ours: Solution) -> None:
+        inbox, job = self.inbox, self.inbox.job
+        result, centroids, working = inbox.result, inbox.centroids, inbox.working
+        self.checks.append(passed("result hash", "The sealed result is the one on the chain."))
+        theirs = result.projection(inbox.shapes, centroids)
+        same = agreement.same_projection(ours.solved.total, ours.projection, theirs)
+        same = same and abs(ours.noise_share - result.noise_share) < agreement.TOLERANCE
+        if same and job.terms.joint:
+            same = agreement.same_covariance(ours.spread, centroids.covariance(result))
+        rounded, decimals = publish.for_participants(job.terms, ours.worth)
+        self.judge_result(
+            working.scatter_digest == ours.digest,
+            same,
+            agreement.same_worth(ours.worth, working.worth.read(job))
+            and agreement.same_worth(ours.worth, centroids.worth.read(job), publish.DECIMALS)
+            and agreement.same_worth(rounded, result.worth.read(job), decimals),
+        )
+        if same and job.terms.epsilon is not None:
+            self.checks.append(passed("noise", "The result holds the noise of the committed seed."))

@@ -16,6 +16,7 @@ from fedlda.wire.manifest import BLOCK_BYTES
 PATIENCE = Patience(block=10, payload=math.inf)
 # A full audit reads the very bytes that such a complaint is about.
 _DECIDABLE = {
+    Reason.GUARD,
     Reason.POSITION,
     Reason.MATCH,
     Reason.CROSS_CHECK,

@@ -20,7 +20,12 @@ _data_party = flags.together(
     click.argument("file", type=flags.TABLE),
     flags.ids(),
     click.option("--model", type=flags.FOLDER, help="In a scoring job: your trained job's folder."),
+    flags.epsilon,
+    flags.exact,
     flags.joint,
+    flags.holdout,
+    flags.keep_unmatched,
+    flags.accept_drift,
     flags.accept_exposure,
     flags.file_columns,
     _member,
@@ -36,30 +41,26 @@ def _seated(role: str, given: dict[str, Any]) -> AbstractContextManager["Seated"
 
 
 def _hold_data(role: str, given: dict[str, Any]) -> None:
-    from fedlda.agents.consent import Consent
-    from fedlda.ledger.accounts import parse_address
     from fedlda.tasks.inputs import options_for_one
     from fedlda.tasks.organisation import hold_data
 
-    trusted = tuple(map(parse_address, given.get("trust", ())))
-    consent = Consent(
-        trusted, given["joint"], given.get("clear_labels", False), given["accept_exposure"]
-    )
+    consent = flags.consent_of(given)
     file = given["file"]
     reading = options_for_one(file, given["ids"], given.get("label"), flags.file_options_of(given))
     with _seated(role, given) as member:
-        say(hold_data(member, file, reading, consent, given["model"], given["out"]).describe())
+        places = given["out"], given["model"], given.get("holdout_by")
+        say(hold_data(member, file, reading, consent, *places).describe())
 
 
 @click.command()
-@flags.together(flags.label(), flags.clear_labels, _data_party)
+@flags.together(flags.label(), flags.holdout_by, flags.clear_labels, _data_party)
 def initiator(**given: Any) -> None:
     """Take part as the data party that has the labels."""
     _hold_data("initiator", given)
 
 
 @click.command()
-@flags.repeated("--trust", "ADDR", "The coordinator's address; again for any auditor's.")
+@flags.repeated("--trust", "ADDR", "Once for each member other than the initiator.")
 @_data_party
 def participant(**given: Any) -> None:
     """Take part with your own columns."""

@@ -1,7 +1,6 @@
 """Commands that set up, watch and audit jobs on a shared chain."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from fedlda.cli import flags
 from fedlda.cli.flags import from_environment
 from fedlda.cli.output import say, say_json
 from fedlda.errors import InputError, Reason
+from fedlda.version import FORMAT
 
 _reader = flags.together(from_environment(flags.rpc), from_environment(flags.contract))
 
@@ -46,19 +46,32 @@ def deploy(**given: Any) -> None:
 def create(
     participant: tuple[str, ...], coordinator: str, auditor: str | None, **given: Any
 ) -> None:
-    """Create a job with you as initiator, and print its number."""
+    """Create a job with you as initiator, and print its number.
+
+    A training job is protected at epsilon 4, unless you give --epsilon or --exact.
+    """
+    from fedlda.jobs.terms import DEFAULT_EPSILON
     from fedlda.ledger.accounts import parse_address
+    from fedlda.tasks.creation import describe_spending, scoring_terms
 
     participants = [parse_address(address) for address in participant]
     checkers = parse_address(coordinator), parse_address(auditor) if auditor else None
-    terms = flags.terms_of(given)
-    ledger = flags.services_of(given).ledger().verified()
-    if terms.scores:
-        trained = ledger.history(terms.scores).job
+    scores = given["scores"]
+    terms = (
+        flags.terms_of(given | {"joint": True})
+        if scores
+        else flags.terms_of(given, DEFAULT_EPSILON)
+    )
+    ledger, account = flags.services_of(given).ledger().verified(), flags.account_of(given)
+    if scores:
+        trained = ledger.history(scores).job
         same = [trained.members[seat] for seat in trained.participants]
         participants = same if sorted(participants) in ([], sorted(same)) else participants
-        terms = replace(terms, joint=True, exact_ids=terms.exact_ids or trained.terms.exact_ids)
-    say(str(ledger.create(flags.account_of(given), participants, *checkers, terms)))
+        terms = scoring_terms(trained, terms)
+    elif ledger.contract.version == FORMAT:
+        say(terms.promise(), err=True)
+        say(describe_spending(ledger, account.address, participants, terms), err=True)
+    say(str(ledger.create(account, participants, *checkers, terms)))
 
 
 @click.command()

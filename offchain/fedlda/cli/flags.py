@@ -15,6 +15,7 @@ from fedlda.errors import InputError
 if TYPE_CHECKING:
     from eth_account.signers.local import LocalAccount
 
+    from fedlda.agents.consent import Consent
     from fedlda.jobs.terms import Terms
     from fedlda.tasks.services import Services
 
@@ -95,8 +96,25 @@ clear_labels = flag(
     "--clear-labels", "Send label sets unpadded; participants can tell the true one."
 )
 accept_exposure = flag("--accept-exposure", "Lift the guards against singling people out.")
+exact = flag("--exact", "No noise: the result can give people away.")
+epsilon = click.option(
+    "--epsilon",
+    type=float,
+    metavar="E",
+    help="Protect the result with noise; less is more private.",
+)
+keep_unmatched = flag("--keep-unmatched", "Use all the initiator's rows, whoever else holds them.")
+holdout = click.option(
+    "--holdout", type=float, metavar="F", help="Measure on this fraction, kept out of training."
+)
+holdout_by = click.option("--holdout-by", metavar="COL", help="Hold out the latest rows by COL.")
+accept_drift = flag("--accept-drift", "Score rows that are plainly unlike the training rows.")
 exact_ids = flag("--exact-ids", "Match IDs character for character.")
 terms = together(
+    epsilon,
+    exact,
+    keep_unmatched,
+    holdout,
     click.option("--components", type=int, metavar="K", help="Keep the best K.  [default: all]"),
     click.option("--min-eigenvalue", type=float, metavar="X", help="Keep those above X."),
     click.option(
@@ -114,8 +132,8 @@ file_columns = together(*file_flags.COLUMNS.values(), file_format)
 file_options_of = file_flags.file_options_of
 
 
-def terms_of(given: dict[str, Any]) -> "Terms":
-    from fedlda.jobs.terms import Terms
+def terms_of(given: dict[str, Any], default_epsilon: float | None = None) -> "Terms":
+    from fedlda.jobs.terms import Terms, choose_epsilon
 
     chosen = {f.name: given[f.name] for f in fields(Terms) if given.get(f.name) is not None}
     if chosen.get("shrinkage", "auto") != "auto":
@@ -123,7 +141,19 @@ def terms_of(given: dict[str, Any]) -> "Terms":
             chosen["shrinkage"] = float(chosen["shrinkage"])
         except ValueError:
             raise InputError("--shrinkage must be auto, or a number from 0 to 1.") from None
+    chosen["epsilon"] = choose_epsilon(
+        given.get("epsilon"), given.get("exact", False), default_epsilon
+    )
     return Terms(**chosen)
+
+
+def consent_of(given: dict[str, Any]) -> "Consent":
+    from fedlda.agents.consent import Consent
+    from fedlda.ledger.accounts import parse_address
+
+    terms_of(given | {"exact": False, "clear_labels": False})  # the same ranges hold for a limit
+    chosen = {f.name: given[f.name] for f in fields(Consent) if given.get(f.name) is not None}
+    return Consent(tuple(map(parse_address, given.get("trust", ()))), **chosen)
 
 
 def services_of(given: dict[str, Any]) -> "Services":

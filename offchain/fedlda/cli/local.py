@@ -19,7 +19,8 @@ def _run(files: list[Path], out: Path, given: dict[str, Any]) -> None:
 
     terms, per_file = flags.terms_of(given), flags.file_options_of(given)
     services = flags.services_of(given | {"payer": given.get("key") and flags.account_of(given)})
-    job = run(files, given["ids"], given["label"], out, terms, per_file, services, Console())
+    columns = given["ids"], given["label"]
+    job = run(files, *columns, out, terms, per_file, services, Console(), given.get("holdout_by"))
     try:
         with job as done:
             say(done.summary.describe())
@@ -58,7 +59,7 @@ def _unused(path: Path) -> Path:
 @click.argument("initiator_file", type=flags.TABLE)
 @click.argument("participant_file", type=flags.TABLE, nargs=-1, required=True)
 @flags.together(flags.ids(), flags.label(required=True), flags.out)
-@flags.together(flags.terms, flags.file_columns)
+@flags.together(flags.terms, flags.holdout_by, flags.file_columns)
 @flags.together(flags.rpc(), flags.ipfs(), flags.contract(), flags.confirmations)
 @flags.together(flags.key("A funded keystore that pays for gas."), flags.scheduler)
 def run(initiator_file: Path, participant_file: tuple[Path, ...], out: Path, **given: Any) -> None:
@@ -76,7 +77,7 @@ def run(initiator_file: Path, participant_file: tuple[Path, ...], out: Path, **g
 @click.command()
 @click.argument("file", type=flags.TABLE)
 @flags.together(flags.ids(), flags.label(), flags.file_columns)
-@flags.together(flags.exact_ids, flags.accept_exposure)
+@flags.together(flags.epsilon, flags.exact, flags.exact_ids, flags.accept_exposure)
 def check(file: Path, **given: Any) -> None:
     """Show how a file would be used. Nothing is sent."""
     from fedlda.compute import open_executor

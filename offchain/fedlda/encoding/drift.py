@@ -65,7 +65,7 @@ def judge(
         message = f"These rows do not fit the model in {counted(len(drift.faults), 'column')}: "
         if not accept_drift:
             raise Refusal(
-                Reason.OWN_DATA,
+                Reason.DRIFT,
                 f"{message}{listed}.",
                 "Is this the right party's file, complete, and in the units of training? "
                 "To score it regardless, pass `accept_drift`.",

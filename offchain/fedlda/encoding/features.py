@@ -35,7 +35,6 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     residual: float = 0.0  # what the mean lacks, where one float cannot hold it
     scale: float = 1.0  # the standard deviation
     weights: tuple[float, ...] = ()  # per unit of the column, for each component
-    weights_alone: tuple[float, ...] = ()  # the initiator's, in LDA on its own columns
     span: tuple[float, float] | None = None  # a curve's piece is the column, clipped to this
     marks_blanks: bool = False
 

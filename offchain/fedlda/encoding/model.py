@@ -1,69 +1,137 @@
-"""A party's model: a weight for each of its features."""
+"""`model.json`: a party's weight for each of its features, and the initiator's classes."""
+
+from collections.abc import Sequence
+from typing import Annotated
 
 import cbor2
 import msgspec
 import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
 
 from fedlda.crypto.keys import commit
 from fedlda.encoding.columns import Column
 from fedlda.encoding.features import Feature
+from fedlda.encoding.profiles import Profile
+from fedlda.maths import classify
 from fedlda.maths.arrays import Floats
+from fedlda.maths.calibration import Calibration
+
+Positive = Annotated[float, Meta(gt=0)]
+Hash = Annotated[str, Meta(pattern="^0x[0-9a-f]{64}$")]
 
 
-class Classifier(msgspec.Struct, frozen=True):
-    """The initiator's alone. Centroids are (classes, components)."""
+def weights_of(features: Sequence[Feature], components: int) -> Floats:
+    return np.array([f.weights for f in features], np.float64).reshape(len(features), components)
 
+
+class Decision(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """How reduced rows become classes."""
+
+    priors: Annotated[list[Positive], Meta(min_length=2)]
+    centroids: list[list[float]]  # (classes, components)
+    calibration: Calibration | None = None  # fitted on held-out rows
+
+    @property
+    def components(self) -> int:
+        return len(self.centroids[0])
+
+    def __post_init__(self) -> None:
+        if len(self.priors) != len(self.centroids) or len(set(map(len, self.centroids))) != 1:
+            raise ValueError("priors and centroids do not fit each other")
+        if self.calibration and len(self.calibration.offsets) != len(self.priors):
+            raise ValueError("the calibration does not fit the classes")
+
+    def log_odds(self, reduced: Floats) -> Floats:
+        odds = classify.log_odds(reduced, np.array(self.centroids), np.array(self.priors))
+        return self.calibration(odds) if self.calibration else odds
+
+
+class Classifier(Decision, frozen=True, omit_defaults=True, kw_only=True):
     label: str
     classes: list[str]
-    priors: list[float]
-    centroids: list[list[float]]
-    centroids_alone: list[list[float]]
 
 
-class Model(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`model.json`. A party's part is the sum over its features of (value - mean) * weights."""
+class Baseline(Decision, frozen=True, omit_defaults=True, kw_only=True):
+    """What the initiator would have without partners: LDA on all its own training rows."""
+
+    features: list[Feature]
+
+    @property
+    def weights(self) -> Floats:
+        return weights_of(self.features, self.components)
+
+
+class Presence(msgspec.Struct, frozen=True):
+    """The mark that is 1 for a person whom the participant holds, and 0 for any other."""
+
+    mean: float
+    weights: tuple[float, ...]
+
+
+class Model(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """A party's part is the sum over its features of (value - mean) * weights."""
 
     version: int
     job: int
     contract: str
-    result_hash: str
+    result_hash: Hash
     seat: int
-    ranks: tuple[int, ...]
+    ranks: tuple[int, ...]  # each party's, for the guard on parts
     components: int
     ids: tuple[str, ...]
     exact_ids: bool
+    keep_unmatched: bool = False
     features: list[Feature]
-    classifier: Classifier | None = None
+    presence: Presence | None = None
+    steps: tuple[Positive, ...] = ()  # what each component of a part is rounded to, when it is sent
+    profiles: list[Profile] = []
+    classifier: Classifier | None = None  # the initiator's alone, as is the baseline
+    baseline: Baseline | None = None
     salt: bytes = b""  # so that the digest on the chain tells nothing of the model
-
-    @property
-    def digest(self) -> bytes:
-        return commit("model", cbor2.dumps(msgspec.to_builtins(self), canonical=True))
+    digest: str = ""
 
     def __post_init__(self) -> None:
-        known = self.classifier
-        rows = [
-            *(feature.weights for feature in self.features),
-            *(known.centroids if known else ()),
-        ]
-        if any(len(row) != self.components for row in rows):
+        known, alone = self.classifier, self.baseline
+        rows = [one.weights for one in (*self.features, self.presence) if one]
+        if {*map(len, rows), known.components if known else self.components} != {self.components}:
             raise ValueError("weights or centroids do not fit the components")
-        if known and not len(known.classes) == len(known.priors) == len(known.centroids):
-            raise ValueError("priors or centroids do not fit the classes")
+        if (known is None) != (alone is None) or (known is None) == (self.seat == 0):
+            raise ValueError("just the initiator has a classifier and a baseline")
+        if known and alone and not len(known.classes) == len(known.priors) == len(alone.priors):
+            raise ValueError("priors do not fit the classes")
+        if alone and any(len(f.weights) != alone.components for f in alone.features):
+            raise ValueError("the baseline's weights do not fit its components")
+
+    def salted_digest(self) -> bytes:
+        """Of what the model says, however its file is laid out."""
+        plain = msgspec.to_builtins(replace(self, digest=""))
+        return commit("model", cbor2.dumps(plain, canonical=True))
+
+    def stamped(self) -> "Model":
+        return replace(self, digest=f"0x{self.salted_digest().hex()}")
 
     @property
     def columns(self) -> list[Column]:
         grouped: dict[str, list[Feature]] = {}
-        for feature in self.features:
+        for feature in (*self.features, *(self.baseline.features if self.baseline else ())):
             grouped.setdefault(feature.column, []).append(feature)
         return [
-            Column(name, its[0].kind, tuple(c for f in its for c in f.categories), its[0].notation)
+            Column(name, its[0].kind, _categories(its), its[0].notation)
             for name, its in grouped.items()
         ]
 
     @property
     def weights(self) -> Floats:
-        """Each feature's weights, then any that it has in LDA on the initiator's columns alone."""
-        alone = len(self.classifier.centroids_alone[0]) if self.classifier else 0
-        rows = [feature.weights + feature.weights_alone for feature in self.features]
-        return np.array(rows, np.float64).reshape(len(rows), self.components + alone)
+        return weights_of(self.features, self.components)
+
+    def presence_part(self, held: bool) -> Floats:
+        """What it adds to a part that we hold a person. For any other person, it is the part."""
+        if not self.presence:
+            return np.zeros(self.components)
+        part: Floats = (held - self.presence.mean) * np.array(self.presence.weights)
+        return part
+
+
+def _categories(features: Sequence[Feature]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for feature in features for name in feature.categories))

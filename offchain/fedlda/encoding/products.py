@@ -1,5 +1,7 @@
 """Products of encoded rows, taken a few rows at a time."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fedlda.encoding.features import Encoder, chunks
@@ -19,11 +21,16 @@ def scatter(
     return products, sums
 
 
-def project(encode: Encoder, weights: Floats, cells: Floats, rows: Indices) -> Floats:
-    """Each component lies in one place, as output files want it."""
-    reduced = np.empty((weights.shape[1], len(rows)))
+def project(maps: Sequence[tuple[Encoder, Floats]], cells: Floats, rows: Indices) -> Floats:
+    """The rows under each encoder and its weights, side by side.
+
+    Each component lies in one place, as output files want it.
+    """
+    ends = np.cumsum([0, *(weights.shape[1] for _, weights in maps)])
+    reduced = np.empty((ends[-1], len(rows)))
     for chunk, taken in chunks(cells, rows):
-        np.matmul(weights.T, encode(taken).T, out=reduced[:, chunk])
+        for (encode, weights), first, stop in zip(maps, ends, ends[1:], strict=False):
+            np.matmul(weights.T, encode(taken).T, out=reduced[first:stop, chunk])
     return reduced.T
 
 

@@ -74,7 +74,7 @@ class Replay1(Replay):
         worth = contributions(moments, shapes.widths)
         self.recomputed = Recomputed(shapes.rows, shapes.classes, shapes.widths, projection, worth)
         if stage > Phase.SOLVE:
-            self._compare(shapes, moments, digest, projection, worth)
+            self._check_published(shapes, moments, digest, projection, worth)
 
     def _scatter(self, shapes: Shapes) -> tuple[Moments, bytes]:
         job, sent, readers = self.inbox.job, [], []
@@ -93,7 +93,7 @@ class Replay1(Replay):
         self.note_unmasked()
         return found
 
-    def _compare(
+    def _check_published(
         self,
         shapes: Shapes,
         moments: Moments,

@@ -72,11 +72,17 @@ def _masks(job: "Job", sender: int) -> Rules:
 
 
 def _tags(job: "Job", sender: int) -> Rules:
-    return {"tags": Rule(job.checkers, row_bytes=TAG_BYTES)}
+    rules = {"tags": Rule(job.checkers, row_bytes=TAG_BYTES)}
+    if sender != INITIATOR:
+        rules["waiver"] = Rule(job.checkers, 1)
+    elif job.terms.holdout:
+        rules["held out"] = Rule(job.checkers, row_bytes=1)
+    return rules
 
 
 def _match(job: "Job", sender: int) -> Rules:
-    return {"common": Rule(job.seats, row_bytes=TAG_BYTES)}
+    rows = {f"rows {seat}": Rule((seat, *job.checkers), row_bytes=4) for seat in job.data_parties}
+    return {"extent": Rule(job.seats, SMALL), "seeds": Rule(job.checkers, SMALL), **rows}
 
 
 def _labels(job: "Job", sender: int) -> Rules:
@@ -87,20 +93,25 @@ def _labels(job: "Job", sender: int) -> Rules:
 
 
 def _submit(job: "Job", sender: int) -> Rules:
-    widest = MAX_PARTY_WIDTH + CHECK_COLUMNS + SKETCH_COLUMNS * MAX_PARTIES
+    widest = MAX_PARTY_WIDTH + 1 + CHECK_COLUMNS + SKETCH_COLUMNS * MAX_PARTIES
     return {"rows": Rule(job.checkers, row_bytes=8 * widest), "sums": Rule(job.checkers, 1 << 29)}
 
 
 def _solve(job: "Job", sender: int) -> Rules:
     return {
         "result": Rule(job.seats, SMALL + 8 * MAX_TOTAL_WIDTH * MAX_CLASSES),
-        "centroids": Rule((INITIATOR, *job.checkers), SMALL + 8 * MAX_CLASSES**2),
+        "centroids": Rule((INITIATOR, *job.checkers), SMALL + 16 * MAX_CLASSES**2),
         "working": Rule(job.checkers, SMALL),
     }
 
 
 def _reduce(job: "Job", sender: int) -> Rules:
-    return {"part": Rule((INITIATOR,), row_bytes=8 * MAX_CLASSES)} if job.terms.joint else {}
+    if not job.terms.sends_parts:
+        return {}
+    return {
+        "part": Rule((INITIATOR,), row_bytes=8 * MAX_CLASSES),
+        "known": Rule((INITIATOR,), SMALL, row_bytes=1),
+    }
 
 
 def _data_parties(job: "Job") -> range:

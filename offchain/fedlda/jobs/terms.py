@@ -1,5 +1,6 @@
 """What the members of a job agree to."""
 
+import math
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 
@@ -7,8 +8,11 @@ import msgspec
 
 from fedlda.errors import InputError
 from fedlda.limits import MAX_CLASSES, MAX_LABEL_SETS, MAX_TIMEOUT
+from fedlda.maths.budget import best_guess
 from fedlda.maths.lda import Shrinkage
 from fedlda.version import FORMAT
+
+DEFAULT_EPSILON = 4.0  # of a job between organisations; up to this, nobody need repeat it
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,9 @@ class Terms:
     joint: bool = False
     accept_exposure: bool = False
     exact_ids: bool = False
+    epsilon: float | None = None  # None in an exact job
+    keep_unmatched: bool = False
+    holdout: float = 0.0
     timeout: int = 3600
     scores: int | None = None
 
@@ -34,6 +41,29 @@ class Terms:
         _require("`score`", self.scores, 1, 2**63, Integral)
         if self.shrinkage != "auto":
             _require("`shrinkage`", self.shrinkage, 0, 1)
+        _require("`epsilon`", self.epsilon, 0.01, 100)
+        _require("`holdout`", self.holdout, 0, 0.9)
+        if self.clear_labels and self.epsilon is not None:
+            raise InputError("`clear_labels` shows the labels, so it needs `exact`.")
+        if self.scores and (self.holdout or not self.joint):
+            raise InputError("A scoring job is `joint`, and takes no `holdout`.")
+
+    @property
+    def sends_parts(self) -> bool:
+        return self.joint or bool(self.holdout)
+
+    def promise(self) -> str:
+        """What a participant can learn of the labels, in one sentence."""
+        if self.epsilon is None:
+            return (
+                "The result is exact: a party that crafts its columns can read chosen people's "
+                "labels or a partner's values from it."
+            )
+        return (
+            f"The result is protected at epsilon {self.epsilon:g}: apart from the shares, whatever "
+            "columns the participants bring, their guess at one person's label, if it was at even "
+            f"odds, is right at most {math.ceil(100 * best_guess(self.epsilon))}% of the time."
+        )
 
     def describe(self) -> str:
         if self.scores:
@@ -41,17 +71,26 @@ class Terms:
         else:
             threshold = self.min_eigenvalue and f"eigenvalues above {self.min_eigenvalue:g}"
             words = [
+                "exact" if self.epsilon is None else f"protected at epsilon {self.epsilon:g}",
                 threshold or f"{self.components or 'all'} components",
                 f"{self.label_sets} {'clear' if self.clear_labels else 'padded'} label sets",
                 f"shrinkage {'only if singular' if self.shrinkage is None else self.shrinkage}",
             ]
         flags = {
             "joint": self.joint,
+            "unmatched rows kept": self.keep_unmatched,
+            f"{self.holdout * 100:g}% held out": self.holdout,
             "no guards": self.accept_exposure,
             "exact IDs": self.exact_ids,
         }
         words += [word for word, chosen in flags.items() if chosen]
         return ", ".join([*words, f"{self.timeout} s per phase"])
+
+
+def choose_epsilon(epsilon: float | None, exact: bool, default: float | None) -> float | None:
+    if exact and epsilon is not None:
+        raise InputError("Give `epsilon` or `exact`, not both.")
+    return None if exact else default if epsilon is None else epsilon
 
 
 def _require(option: str, value: object, low: float, high: float, kind: type = object) -> None:

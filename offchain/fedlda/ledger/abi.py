@@ -79,7 +79,8 @@ class Contract:
 
     def job(self, chain_id: int, address: str, created: Mapping[str, Any]) -> Job:
         terms = decode_terms(created["timeout"], created["scores"], created["method"])
-        enforced = Terms(timeout=created["timeout"], scores=created["scores"] or None)
+        scores = created["scores"] or None
+        enforced = Terms(timeout=created["timeout"], scores=scores, joint=bool(scores))
         place = chain_id, address, created["job"], tuple(created["members"]), created["parties"]
         return Job(*place, terms or enforced, readable=terms is not None)
 

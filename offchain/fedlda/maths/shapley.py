@@ -11,6 +11,7 @@ from fedlda.maths.lda import NULL_VARIANCE, Moments
 
 MAX_RANK_PER_ROW = 0.9
 CHANCE = 0.001  # how often pure noise may pass for a finding
+SHARE = 1  # its place in a party's row of contributions
 BATCH_CELLS = 1 << 22
 
 

@@ -1,7 +1,14 @@
-"""Refusals: jobs that cannot work, and jobs whose result would expose people."""
+"""Refusals: jobs that cannot work, and jobs whose result would expose people.
+
+A guard protects others from a party, so the coordinator and the audit apply it too. Nothing that
+depends on a label may refuse a protected job, since the participants would see the refusal.
+"""
+
+from collections.abc import Sequence
+from math import sqrt
 
 from fedlda.encoding.features import FEW_ROWS
-from fedlda.errors import Reason, Refusal
+from fedlda.errors import MemberFault, Reason, Refusal, counted
 from fedlda.jobs.phases import INITIATOR
 from fedlda.jobs.terms import Terms
 from fedlda.limits import MAX_LABEL_WIDTH, MAX_PARTY_WIDTH, MAX_TOTAL_WIDTH
@@ -10,28 +17,52 @@ from fedlda.protocol.shapes import Shapes
 
 LEAST_ROWS = 20
 _NARROW = "Leave columns out with `drop` or `columns`."
+_LIFT = "To go on regardless, every data party must pass `accept_exposure`."
+_PROTECT = f"A job with `epsilon` has no such guard. {_LIFT}"
+_ID_CAUSES = (
+    "Does `id` name the same thing at each party, spelled the same way (prefixes, hashing, the "
+    "order of a composite key)? Do the files cover the same people and period?"
+)
 
 
-def _guard(terms: Terms, exposed: bool, cause: str) -> None:
-    if exposed and not terms.accept_exposure:
-        hint = "To go on regardless, every data party must pass `accept_exposure`."
+def _guard_exact(terms: Terms, exposed: bool, cause: str, hint: str = _PROTECT) -> None:
+    if exposed and terms.epsilon is None and not terms.accept_exposure:
         raise Refusal(Reason.GUARD, cause, hint)
 
 
-def describe_match(shared: int, own: int) -> str:
-    matched = f"{shared:,} of its {own:,} rows are held by every party."
-    causes = (
-        "Does `id` name the same thing at each party, spelled the same way (prefixes, hashing, "
-        "the order of a composite key)? Do the files cover the same people and period?"
-    )
+def describe_match(terms: Terms, leads: bool, used: int, own: int) -> str:
+    """`used` of a party's `own` rows are in the job."""
+    if terms.keep_unmatched:
+        whose = "are used, whoever else holds them" if leads else "are the initiator's too"
+        said = f"{used:,} of its {own:,} rows {whose}."
+    else:
+        said = f"{used:,} of its {own:,} rows are held by every party."
+    if not leads or 5 * used >= 4 * own:
+        return said
+    said += " The rest get no result. A model trained with `keep_unmatched` covers them all."
+    return f"{said} {_ID_CAUSES}" if own >= LEAST_ROWS and 20 * used < own else said
+
+
+def check_rows(terms: Terms, shared: int, own: int) -> None:
+    """`shared` of a party's `own` rows are trained on."""
     if not shared:
-        raise Refusal(Reason.NO_SHARED_ROWS, f"There are no shared rows: {matched}", causes)
-    return f"Only {matched} {causes}" if 2 * shared < own else matched
+        cause = f"There are no shared rows: 0 of its {own:,} rows are matched."
+        raise Refusal(Reason.NO_SHARED_ROWS, cause, _ID_CAUSES)
+    if shared < LEAST_ROWS and not terms.accept_exposure:
+        cause = (
+            f"Only {shared} rows are shared; with fewer than {LEAST_ROWS} the result exposes them."
+        )
+        raise Refusal(Reason.GUARD, cause, _LIFT)
 
 
-def check_rows(terms: Terms, shared: int) -> None:
-    cause = f"Only {shared} rows are shared; with fewer than {LEAST_ROWS} the result exposes them."
-    _guard(terms, shared < LEAST_ROWS, cause)
+def check_holdout(most: float, held_out: int, rows: int) -> None:
+    """Participant: beyond its own limit, a hold-out would be a joint job without its consent."""
+    if held_out > most * rows + 4 * sqrt(rows):
+        raise Refusal(
+            Reason.HOLDOUT,
+            f"{held_out:,} of our {rows:,} rows in the job are held out, and we allow {most:.0%}.",
+            "In a new job, the initiator can hold out fewer, or we can pass a larger `holdout`.",
+        )
 
 
 def check_labels(terms: Terms, names: list[str]) -> None:
@@ -43,10 +74,6 @@ def check_labels(terms: Terms, names: list[str]) -> None:
             "Is `label` the right column?",
         )
     _check_components(terms, len(names) - 1, f"{len(names)} classes")
-
-
-def check_classes(terms: Terms, names: list[str], counts: Indices) -> None:
-    check_labels(terms, names)
     if len(names) * terms.label_sets > MAX_LABEL_WIDTH:
         raise Refusal(
             Reason.OWN_DATA,
@@ -54,11 +81,17 @@ def check_classes(terms: Terms, names: list[str], counts: Indices) -> None:
             f"{MAX_LABEL_WIDTH}.",
             "Lower `label_sets`.",
         )
-    _guard(
+
+
+def check_classes(terms: Terms, names: list[str], counts: Indices) -> None:
+    check_labels(terms, names)
+    _guard_exact(
         terms,
         counts.min() < FEW_ROWS,
         f"Class {names[counts.argmin()]!r} has only {counts.min()} of the rows in use; "
         f"with fewer than {FEW_ROWS} its mean exposes them.",
+        "If it is a typing error, mend it. Otherwise merge it with another class, or leave its "
+        "rows out.",
     )
 
 
@@ -69,7 +102,7 @@ def check_encoded_width(width: int) -> None:
 
 
 def check_width(terms: Terms, rows: int, width: int) -> None:
-    _guard(
+    _guard_exact(
         terms,
         4 * width > rows,
         f"{width} columns are more than a quarter of the {rows} rows in use: "
@@ -77,49 +110,78 @@ def check_width(terms: Terms, rows: int, width: int) -> None:
     )
 
 
-def check_shapes(terms: Terms, shapes: Shapes) -> None:
-    width, rank = sum(shapes.columns), sum(shapes.widths)
-    if width > MAX_TOTAL_WIDTH:
-        cause = f"The parties have {width:,} columns in all; the limit is {MAX_TOTAL_WIDTH:,}."
+def check_shapes(shapes: Shapes) -> None:
+    terms, columns, width = shapes.terms, sum(shapes.columns), sum(shapes.widths)
+    if columns > MAX_TOTAL_WIDTH:
+        cause = f"The parties have {columns:,} columns in all; the limit is {MAX_TOTAL_WIDTH:,}."
         raise Refusal(Reason.OWN_DATA, cause, _NARROW)
-    if not rank:
+    if not width:
         raise Refusal(Reason.DEGENERATE, "No party has a column that varies over the shared rows.")
-    _check_components(terms, rank, f"{rank} independent columns")
-    _guard(
+    _check_components(terms, width, f"{width} independent columns")
+    check_width(terms, shapes.rows, max(shapes.widths))
+    _guard_exact(
         terms,
-        2 * rank > shapes.rows,
-        f"The parties' {rank} columns are more than half of the {shapes.rows} shared rows: "
+        2 * width > shapes.rows,
+        f"The parties' {width} columns are more than half of the {shapes.rows} shared rows: "
         "their weights could single people out.",
     )
-    _guard(
+    _guard_exact(
         terms,
-        rank in shapes.widths[1:],
+        width in shapes.widths[1:],
         "One participant holds all the columns that vary, so its part would be the whole "
         "projection, which tells it the labels.",
     )
-    if terms.joint:
-        check_joint(terms, shapes.ranks, terms.components or shapes.classes - 1)
 
 
-def check_smallest_class(terms: Terms, shapes: Shapes, counts: Indices) -> None:
-    """The initiator's alone: nobody else may know the counts before Submit."""
+def check_smallest_class(shapes: Shapes, counts: Indices) -> None:
     widest = max(shapes.widths[INITIATOR + 1 :])
-    _guard(
-        terms,
+    _guard_exact(
+        shapes.terms,
         widest > 2 * counts.min(),
         f"A participant has {widest} columns, more than twice the {counts.min()} rows of the "
         "smallest class: its weights could single those people out.",
     )
 
 
-def check_joint(terms: Terms, ranks: tuple[int, ...], components: int) -> None:
-    rank = sum(ranks[INITIATOR + 1 :])
-    _guard(
-        terms,
-        rank <= components,
-        f"The participants have {rank} independent columns and there are {components} components: "
-        "from their joint parts the initiator could work out their rows.",
+def exposed_by_parts(terms: Terms, ranks: Sequence[int], components: int) -> list[int]:
+    """The participants whose rows the initiator could work out from the sum of their parts."""
+    together = sum(ranks[INITIATOR + 1 :])
+    return [
+        seat
+        for seat, rank in enumerate(ranks)
+        # Where unmatched rows are kept, one participant may be alone on a row.
+        if seat != INITIATOR and rank and (rank if terms.keep_unmatched else together) <= components
+    ]
+
+
+def exposure(terms: Terms, ranks: Sequence[int], components: int, seat: int) -> str:
+    if terms.keep_unmatched:
+        held = f"Participant {seat} has {counted(ranks[seat], 'independent column')}"
+    else:
+        held = f"The participants have {counted(sum(ranks[1:]), 'independent column')}"
+    return (
+        f"{held} against {counted(components, 'component')}: from the parts, the initiator could "
+        "work out their rows."
     )
+
+
+def check_parts(shapes: Shapes, unwaived: Sequence[int]) -> None:
+    """`unwaived` are participants that have not waived this guard. It protects only them."""
+    terms, sizes = shapes.terms, (shapes.ranks, shapes.components)
+    for seat in exposed_by_parts(terms, *sizes) if terms.sends_parts else ():
+        if seat in unwaived:
+            hint = f"If it agrees, participant {seat} passes `accept_exposure` in a new job."
+            raise Refusal(Reason.GUARD, exposure(terms, *sizes, seat), hint)
+
+
+def check_counts(shapes: Shapes, counts: Indices) -> None:
+    """Coordinator: an honest initiator would have stopped the job before it sent such counts."""
+    try:
+        check_classes(shapes.terms, [""] * len(counts), counts)
+        check_smallest_class(shapes, counts)
+    except Refusal:
+        cause = "it went on with a class that the guards refuse as too small"
+        raise MemberFault((INITIATOR,), Reason.GUARD, cause) from None
 
 
 def _check_components(terms: Terms, most: int, source: str) -> None:

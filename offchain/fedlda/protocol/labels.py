@@ -11,11 +11,12 @@ import numpy as np
 from msgspec import Meta
 
 from fedlda.crypto.keys import commit, derive, expand
+from fedlda.errors import MemberFault, Reason
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR
 from fedlda.maths.arrays import Codes, Ring
-from fedlda.protocol.shapes import Shape
+from fedlda.protocol.shapes import Shape, Shapes
 from fedlda.wire import messages
 from fedlda.wire.messages import Key
 from fedlda.wire.sections import Draft
@@ -78,3 +79,11 @@ def label_block(sets: LabelSets, number: int, codes: Codes) -> Ring:
     if sets.pad_key:
         block += expand(sets.pad_key, block.shape, number)
     return block
+
+
+def check_alignment(job: Job, own: bytes, shapes: Shapes) -> None:
+    """Data party: everyone has the same person in each row."""
+    for seat, shape in enumerate(shapes.stated):
+        if shape.alignment != own:
+            cause = "a data party's rows are not the same people as ours"
+            raise MemberFault((seat, job.coordinator), Reason.MATCH, cause)

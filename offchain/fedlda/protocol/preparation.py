@@ -10,9 +10,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from fedlda.crypto.keys import rotation
-from fedlda.encoding.features import Feature
+from fedlda.encoding.features import FEW_ROWS, Feature
 from fedlda.jobs.identity import Identity
-from fedlda.maths.arrays import Floats, Indices
+from fedlda.maths.arrays import Flags, Floats, Indices
 from fedlda.maths.lda import Moments
 
 LENGTH = 2.0**28  # of each column of F, which leaves products 8 bits of room for the checks
@@ -93,7 +93,10 @@ def refine_axes(rough: Axes, measured: Floats) -> Axes:
 
 @dataclass(frozen=True, repr=False)
 class Preparation:
+    """An encoded row holds the features, and then any `presence` mark, less its mean."""
+
     features: list[Feature]
+    presence: float | None  # the share of the rows that we hold, if a column is to say which
     rows: int
     whitening: Floats  # takes an encoded row to its rotated columns, with unit variance
     root: Floats  # takes those back to standardised columns, but for a rotation
@@ -105,7 +108,21 @@ class Preparation:
         return scaled
 
 
-def prepare(me: Identity, standard: Standardised, axes: Axes) -> Preparation:
+def prepare(me: Identity, standard: Standardised, axes: Axes, rows: int) -> Preparation:
+    """Of the job's `rows`, those that `standard` lacks are unknown to us, and count as 0."""
+    held = standard.moments.rows
+    share, scales = held / rows, standard.scales * np.sqrt(held / rows)
+    marked = min(held, rows - held) >= (1 if me.job.terms.accept_exposure else FEW_ROWS)
+    if marked:  # the features are centred on the rows that we hold, so the mark is uncorrelated
+        directions = np.pad(axes.directions, (0, 1))
+        directions[-1, -1] = 1
+        axes = Axes(directions, np.append(axes.spreads, 1))
+        scales = np.append(scales, np.sqrt(share * (1 - share)))
     turn = rotation(me.key("rotation"), axes.directions)
-    whitening, root = turn @ axes.whitening / standard.scales, turn * axes.spreads @ turn.T
-    return Preparation(standard.features, standard.moments.rows, whitening, root)
+    whitening, root = turn @ axes.whitening / scales, turn * axes.spreads @ turn.T
+    return Preparation(standard.features, share if marked else None, rows, whitening, root)
+
+
+def with_unknown_rows(encoded: Floats, known: Flags, presence: float | None) -> Floats:
+    encoded[~known] = 0
+    return encoded if presence is None else np.column_stack([encoded, known - presence])

@@ -75,7 +75,11 @@ class Claim:
 
 
 def fold_count(shapes: Shapes, width: int) -> int:
-    return 1
+    """K. Only the envelope of a protected job needs more than one."""
+    if shapes.terms.epsilon is None:
+        return 1
+    most = min(_MOST_FOLDS, _MOST_FOLD_CELLS // width**2)
+    return max(min(shapes.rows // max(32, 4 * width), most), 1)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from fedlda.jobs.terms import Terms
 from fedlda.limits import MAX_CLASSES, MAX_LABEL_WIDTH, MAX_PARTY_WIDTH
 from fedlda.wire import messages
 
-Width = Annotated[int, Meta(ge=0, le=MAX_PARTY_WIDTH)]
+Width = Annotated[int, Meta(ge=0, le=MAX_PARTY_WIDTH + 1)]  # one more may mark the known rows
 
 
 class Shape(messages.Message, frozen=True):
@@ -22,6 +22,7 @@ class Shape(messages.Message, frozen=True):
     columns: Width  # once encoded
     sources: Width  # the columns of its file that they come from
     classes: Annotated[int, Meta(ge=0, le=MAX_CLASSES)]  # 0 from a participant
+    alignment: bytes = b""  # the digest of its tags in row order
 
 
 def read_shape(terms: Terms, sender: int, data: messages.Data) -> Shape:
@@ -58,6 +59,11 @@ class Shapes:
     def ranks(self) -> tuple[int, ...]:
         """How many numbers of its own each party has for a row. A curve adds none."""
         return tuple(min(shape.width, shape.sources) for shape in self.stated)
+
+    @property
+    def components(self) -> int:
+        """At most."""
+        return self.terms.components or self.classes - 1
 
     @property
     def label_width(self) -> int:

@@ -50,7 +50,7 @@ class _Axis:
 
 
 def chart(reduced: Floats, labels: Codes) -> Chart | None:
-    if not reduced.shape[1]:
+    if not reduced.size:
         return None
     scatter = reduced.shape[1] > 1
     size = min(len(reduced), SAMPLE if scatter else 100 * SAMPLE)

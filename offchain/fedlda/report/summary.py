@@ -4,15 +4,23 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from fedlda.errors import counted
 from fedlda.jobs.history import History
+from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
 from fedlda.maths.arrays import Floats
-from fedlda.maths.shapley import NoShares
-from fedlda.protocol.result import Result
+from fedlda.maths.budget import DELTA
+from fedlda.maths.shapley import SHARE, NoShares
+from fedlda.protocol.publish import Result
 from fedlda.protocol.shapes import Shapes
 from fedlda.report.scores import Quality
 from fedlda.version import FORMAT
 
+MUCH_NOISE = 0.1
+LESS_NOISE = (
+    "Noise costs much here. More shared rows, fewer columns, merging rare classes, or a larger "
+    "epsilon would help."
+)
 _NO_SHARES = {
     NoShares.CHANCE: "The columns separate the classes no better than chance, so no party "
     "has a share.",
@@ -31,7 +39,17 @@ class Party(msgspec.Struct, frozen=True):
     without: float | None = None
 
 
-class Summary(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+class Privacy(msgspec.Struct, frozen=True):
+    epsilon: float
+    delta: float
+    noise_share: float
+    promise: str
+
+    def describe(self) -> str:
+        return f"{self.promise} About {self.noise_share:.0%} of the result is noise."
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True):
     version: int
     finding: str
     status: str
@@ -43,6 +61,7 @@ class Summary(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     shrinkage: float
     parties: list[Party]
     quality: Quality | None = None
+    privacy: Privacy | None = None  # None in an exact job
     notices: list[str]
     terms: str
     job: int
@@ -54,12 +73,13 @@ class Summary(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
         lines = [self.finding]
         if self.eigenvalues:
             lines.append("Eigenvalues: " + " ".join(f"{value:.10g}" for value in self.eigenvalues))
-        shares = [f"{p.name} {p.share:.1%}" for p in self.parties if p.share is not None]
-        lines += ["Shares: " + ", ".join(shares)] * bool(shares)
-        lines += [self.quality.describe()] if self.quality else []
-        return "\n".join(
-            [*lines, f"Job {self.job} is {self.status}. Result hash {self.result_hash}"]
-        )
+        if shares := [f"{p.name} {p.share:.1%}" for p in self.parties if p.share is not None]:
+            lines.append("Shares: " + ", ".join(shares))
+        lines += [part.describe() for part in (self.quality, self.privacy) if part]
+        if self.privacy and self.privacy.noise_share >= MUCH_NOISE:
+            lines.append(LESS_NOISE)
+        lines.append(f"Job {self.job} is {self.status}. Result hash {self.result_hash}")
+        return "\n".join(lines)
 
 
 class ScoringSummary(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -71,6 +91,7 @@ class ScoringSummary(msgspec.Struct, frozen=True, omit_defaults=True):
     result_hash: str
     notices: list[str]
     quality: Quality | None = None
+    drift: dict[str, float] = {}  # each own column's population stability index
 
     def describe(self) -> str:
         done = (
@@ -80,12 +101,18 @@ class ScoringSummary(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def parties_of(
-    history: History, widths: Sequence[int], worth: Floats | NoShares, names: Mapping[int, str]
+    history: History,
+    columns: Sequence[int],
+    worth: Floats | NoShares,
+    names: Mapping[int, str],
+    only_shares: bool = False,
 ) -> list[Party]:
     job = history.job
     figures = [[]] * job.parties if isinstance(worth, NoShares) else worth.tolist()
+    if only_shares:
+        figures = [row and [None, row[SHARE]] for row in figures]
     return [
-        Party(names.get(seat, job.title(seat)), job.members[seat], widths[seat], *figures[seat])
+        Party(names.get(seat, job.title(seat)), job.members[seat], columns[seat], *figures[seat])
         for seat in job.data_parties
     ]
 
@@ -97,6 +124,13 @@ def result_notices(history: History, result: Result) -> list[str]:
             f"The columns separate the classes perfectly, so shrinkage of {result.shrinkage:.3g} "
             "was applied. Is one of them a copy of the label?"
         )
+    if result.lost:
+        notices.append(
+            f"Left out: {counted(result.lost, 'combination')} of columns from different parties, "
+            "with under a ten-thousandth of their own spread. Do two parties hold near copies?"
+        )
+    if result.noise_share >= MUCH_NOISE:
+        notices.append(LESS_NOISE)
     if kept < (terms.components or 0):
         notices.append(f"Only {kept} of the {terms.components} components separate anything.")
     return notices
@@ -112,10 +146,12 @@ def summarise(
     class_names: list[str] | None = None,
     quality: Quality | None = None,
 ) -> Summary:
-    job = history.job
+    job, privacy = history.job, None
+    if (epsilon := job.terms.epsilon) is not None:
+        privacy = Privacy(epsilon, DELTA, result.noise_share, job.terms.promise())
     return Summary(
         version=FORMAT,
-        finding=_finding(shapes, result, parties),
+        finding=_finding(history.job, shapes, result, parties),
         status=history.phase.title,
         rows=shapes.rows,
         classes=shapes.classes,
@@ -125,6 +161,7 @@ def summarise(
         shrinkage=result.shrinkage,
         parties=parties,
         quality=quality,
+        privacy=privacy,
         notices=[*notices, *result_notices(history, result)],
         terms=job.terms.describe(),
         job=job.number,
@@ -134,15 +171,17 @@ def summarise(
     )
 
 
-def _finding(shapes: Shapes, result: Result, parties: list[Party]) -> str:
-    if result.no_shares or not result.eigenvalues:
-        return _NO_SHARES[result.no_shares or NoShares.CHANCE]
-    first = result.eigenvalues[0]
+def _finding(job: Job, shapes: Shapes, result: Result, parties: list[Party]) -> str:
+    if isinstance(worth := result.worth.read(job), NoShares):
+        return _NO_SHARES[worth]
+    if not result.eigenvalues:
+        return "No component separates the classes."
+    first, rows = result.eigenvalues[0], "rows" if job.terms.keep_unmatched else "shared rows"
     leader = max(parties, key=lambda party: party.share or 0)
     strength = f"account for {first / (1 + abs(first)):.0%} of the spread along the best component"
     if result.shrinkage:  # a shrunk eigenvalue is no longer a share of the spread
         strength = f"separate with a best eigenvalue of {first:.3g} after shrinkage"
     return (
-        f"Across {shapes.rows:,} shared rows, the {shapes.classes} classes {strength}, and "
+        f"Across {shapes.rows:,} {rows}, the {shapes.classes} classes {strength}, and "
         f"{leader.name} contributes most, with {leader.share:.0%} of the separation."
     )

@@ -8,54 +8,87 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from fedlda.compute.executor import Output
+from fedlda.compute.executor import Held, Output
 from fedlda.encoding import products
 from fedlda.encoding.features import Encoder
 from fedlda.encoding.model import Model
 from fedlda.errors import InputError
 from fedlda.files import written_aside
-from fedlda.maths.arrays import Array, Codes, Floats, Indices, stack
+from fedlda.maths.arrays import Array, Codes, Flags, Floats, Indices, stack
 from fedlda.tables.partition import ids_of
 from fedlda.tables.table import Table
 from fedlda.tables.text import defuse
 
+NO_CLASS = 255
+
 
 class Rows:
-    """Values of these rows are in the file's order, unless `to_shared` has moved them."""
+    """The rows of a table that a job uses. Their values are in the file's order, until `to_job`.
 
-    def __init__(self, table: Table, shared_order: Indices) -> None:
-        self.table, self.shared_order = table, shared_order
-        chosen = np.zeros(len(table.usable), bool)
-        chosen[shared_order] = True
-        self.places = (np.cumsum(chosen, dtype=np.int32) - 1).take(shared_order)
-        ascending = np.flatnonzero(chosen).astype(np.int32)
-        self._own = table.by_partition(ascending)
+    `order` has the table's row for each of the job's rows, or -1 where the table lacks that person.
+    """
+
+    def __init__(self, table: Table, order: Indices, classes: Sequence[str] | None = None) -> None:
+        """`classes` are by default those that these rows have. Any other is `NO_CLASS`."""
+        self.table, self.order = table, order
+        chosen = np.zeros(len(table.usable) + 1, bool)
+        chosen[order] = True
+        self.in_file = np.flatnonzero(chosen[:-1]).astype(np.int32)
+        places = np.cumsum(chosen, dtype=np.int32) - 1
+        places[-1] = -1
+        self.places = places.take(order)  # where each of the job's rows lies among ours, or -1
+        self._own = table.by_partition(self.in_file)
         self.classes: list[str] = []
         self.labels: Codes = np.zeros(len(self), np.uint8)
-        if table.classes:  # only the classes that these rows have
-            labels = table.labels.take(ascending)
-            present = np.bincount(labels) > 0
-            self.classes = [table.classes[code] for code in np.flatnonzero(present)]
-            self.labels = (np.cumsum(present) - 1).astype(np.uint8).take(labels)
-        self.counts = np.bincount(self.labels)
+        if table.classes:
+            labels = table.labels.take(self.in_file)
+            present = (table.classes[code] for code in np.flatnonzero(np.bincount(labels)))
+            self.classes = list(present if classes is None else classes)
+            codes = {name: code for code, name in enumerate(self.classes)}
+            recoded = [codes.get(name, NO_CLASS) for name in table.classes]
+            self.labels = np.array(recoded, np.uint8).take(labels)
+        self.counts = np.bincount(self.labels, minlength=NO_CLASS)[: max(len(self.classes), 1)]
+
+    @classmethod
+    def all_of(cls, table: Table) -> "Rows":
+        return cls(table, np.flatnonzero(table.usable))
 
     def __len__(self) -> int:
-        return len(self.shared_order)
+        return len(self.in_file)
 
-    def to_shared(self, values: Array) -> Array:
+    @property
+    def known(self) -> Flags:
+        """Which of the job's rows the table holds."""
+        return self.order >= 0
+
+    def to_job(self, values: Array, unknown: Floats | float = 0) -> Array:
+        if len(self) < len(self.order):
+            last = np.broadcast_to(unknown, (1, *values.shape[1:])).astype(values.dtype)
+            values = cast(Array, np.concatenate([values, last]))
         return cast(Array, values.take(self.places, axis=0))
 
-    def from_shared(self, values: Array) -> Array:
-        return cast(Array, values.take(self._shared_places, axis=0))
+    def from_job(self, values: Array) -> Array:
+        return cast(Array, values.take(self._job_places, axis=0))
 
     @cached_property
-    def _shared_places(self) -> Indices:
-        inverse = np.empty_like(self.places)
-        inverse[self.places] = np.arange(len(self), dtype=inverse.dtype)
-        return inverse
+    def _job_places(self) -> Indices:
+        inverse = np.empty(len(self) + 1, np.int32)
+        inverse[self.places] = np.arange(len(self.order), dtype=np.int32)
+        return inverse[:-1]
 
-    def split(self, values: Codes) -> list[Codes]:
-        return np.split(values, np.cumsum([len(rows) for rows in self._own])[:-1])
+    def split(self, values: Array) -> list[Array]:
+        pieces = np.split(values, np.cumsum([len(rows) for rows in self._own])[:-1])
+        return cast(list[Array], pieces)
+
+    def spans(self, span_rows: int) -> list[Held]:
+        """The cells in the job's order, cut into spans. A row that the table lacks is zeros."""
+        table, lacking, order = self.table, len(self.order) - len(self), self.order
+        sizes = [min(span_rows, lacking - first) for first in range(0, lacking, span_rows)]
+        if lacking:
+            order = np.where(self.known, order, len(table.usable) + np.cumsum(~self.known) - 1)
+        zeros = table.executor.keep(np.zeros, [(size, len(table.columns)) for size in sizes])
+        pieces = [*table.cells, *zeros]
+        return table.executor.arrange(pieces, [*table.sizes, *sizes], order, span_rows)
 
     def map(
         self, work: Callable[..., Output], *more: Sequence[object], label: str
@@ -64,10 +97,13 @@ class Rows:
         return self.table.executor.map(work, self.table.cells, self._own, *more, label=label)
 
     def project(self, model: Model) -> tuple[Floats, Floats]:
-        """The party's part, and the rows under LDA on the initiator's columns alone."""
-        work = partial(products.project, Encoder(self.table.columns, model.features), model.weights)
-        both = np.empty((len(self), model.weights.shape[1]), order="F")
-        stack(self.map(work, label="Reducing"), both)
+        """The party's part, and the rows under the initiator's baseline."""
+        maps = [(Encoder(self.table.columns, model.features), model.weights)]
+        if baseline := model.baseline:
+            maps.append((Encoder(self.table.columns, baseline.features), baseline.weights))
+        both = np.empty((len(self), sum(weights.shape[1] for _, weights in maps)), order="F")
+        stack(self.map(partial(products.project, maps), label="Reducing"), both)
+        both[:, : model.components] += model.presence_part(held=True)
         return both[:, : model.components], both[:, model.components :]
 
     def frame(self, values: pl.DataFrame) -> pl.DataFrame:
@@ -86,14 +122,14 @@ class Rows:
         return self.table.id_names
 
 
-def add_parts(parts: Sequence[tuple[Rows, Floats]]) -> Floats:
-    """The sum of several parties' values for the same rows, in the first party's order."""
-    (first, own), *others = parts
+def add_parts(parts: Sequence[tuple[Rows, Floats, Model]]) -> Floats:
+    """The sum of several parties' parts for the same job's rows, in the first party's order."""
+    (first, own, _), *others = parts
     whole = own.copy(order="F")
-    for rows, part in others:
-        places = first.from_shared(rows.places)
-        for total, column in zip(whole.T, part.T, strict=True):
-            total += column.take(places)
+    for rows, part, model in others:
+        places, unknown = first.from_job(rows.places), model.presence_part(held=False)
+        for total, column, otherwise in zip(whole.T, part.T, unknown, strict=True):
+            total += np.append(column, otherwise).take(places)
     return whole
 
 

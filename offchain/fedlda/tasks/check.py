@@ -25,7 +25,7 @@ class Checked:
 
 def check(source: Source, options: Options, terms: Terms, executor: Executor) -> Checked:
     table = read_table(source, replace(options, exact_ids=terms.exact_ids), executor)
-    rows = Rows(table, table.usable.nonzero()[0])
+    rows = Rows.all_of(table)
     features, notices, obstacles = None, list[str](), list[Refusal]()
 
     @contextmanager
@@ -36,14 +36,15 @@ def check(source: Source, options: Options, terms: Terms, executor: Executor) ->
             obstacles.append(refusal)
 
     with noting_refusal():
-        guards.check_rows(terms, len(rows))
+        guards.check_rows(terms, len(rows), len(rows))
     if options.label:
         with noting_refusal():
             guards.check_classes(terms, rows.classes, rows.counts)
     with noting_refusal():
-        standard, axes, notices = measure(rows, terms)
-        features = Counter(feature.column for feature in standard.features)
-        guards.check_width(terms, len(rows), len(axes.spreads))
+        measured = measure(rows, terms)
+        features = Counter(feature.column for feature in measured.standard.features)
+        notices = measured.notices
+        guards.check_width(terms, len(rows), len(measured.axes.spreads))
 
     encoded = "" if features is None else f", and {features.total():,} columns once encoded"
     lines = [f"{table.name}: {len(rows):,} rows{encoded}."]

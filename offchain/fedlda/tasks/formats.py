@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedlda.encoding.model import Model
-from fedlda.files import Versioned, read_json
+from fedlda.files import Versioned, damaged, read_json
 from fedlda.version import FORMAT
 
 if TYPE_CHECKING:
@@ -36,8 +36,11 @@ def replay_for(ledger: "Ledger") -> "type[Replay]":
 
 
 def read_model(path: Path) -> Model:
-    if read_json(path, Versioned).version == FORMAT:
-        return read_json(path, Model)
-    from fedlda.format1.models import read_model
+    if read_json(path, Versioned).version != FORMAT:
+        from fedlda.format1 import models
 
-    return read_model(path)
+        return models.read_model(path)
+    model = read_json(path, Model)
+    if model != model.stamped():
+        raise damaged(path, "it was changed after its job, and no longer matches its digest")
+    return model

@@ -11,18 +11,18 @@ from eth_account.signers.local import LocalAccount
 from fedlda.agents.consent import Consent
 from fedlda.agents.folder import MODEL
 from fedlda.agents.member import seat_of
-from fedlda.agents.party import train
 from fedlda.agents.scoring import score
+from fedlda.agents.training import Holding, train
 from fedlda.agents.workplace import Observer, Workplace
 from fedlda.compute import open_executor
-from fedlda.encoding.model import Model
 from fedlda.errors import InputError
-from fedlda.files import read_json
 from fedlda.jobs.history import History
-from fedlda.jobs.phases import INITIATOR
+from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.report.summary import ScoringSummary, Summary
 from fedlda.tables.options import Options
 from fedlda.tables.table import read_table
+from fedlda.tasks.formats import read_model
+from fedlda.tasks.recency import read_recency
 from fedlda.tasks.services import Services
 
 
@@ -48,15 +48,24 @@ def seated(
     for other in job.seats:
         observer.notice(f"  {job.describe(other)}" + " (you)" * (other == seat))
     observer.notice(f"Terms: {job.terms.describe()}.")
+    if Phase.SOLVE in job.turns:
+        observer.notice(job.terms.promise())
     store = services.kubo()
     with open_executor(services.scheduler, observer.track) as executor:
         yield Seated(Workplace(ledger, store, executor, observer), account, history, seat)
 
 
 def hold_data(
-    member: Seated, file: Path, options: Options, consent: Consent, model: Path | None, out: Path
+    member: Seated,
+    file: Path,
+    options: Options,
+    consent: Consent,
+    out: Path,
+    model: Path | None = None,
+    holdout_by: str | None = None,
 ) -> Summary | ScoringSummary:
-    workplace, history, job = member.workplace, member.history, member.history.job
+    workplace, account, history = member.workplace, member.account, member.history
+    job, executor = history.job, workplace.executor
     consent.check(job, member.seat)
     options = replace(options, exact_ids=job.terms.exact_ids)
     if job.terms.scores:
@@ -64,14 +73,18 @@ def hold_data(
             raise InputError(
                 f"Job {job.number} scores new rows.", "Pass the trained job's `model`."
             )
-        saved = read_json(model / MODEL, Model)
-        read = partial(read_table, file, options.for_model(saved), workplace.executor)
-        return score(workplace, member.account, history, saved, read, out)
+        saved = read_model(model / MODEL)
+        read = partial(read_table, file, options.for_model(saved), executor)
+        return score(workplace, account, history, saved, read, consent, out)
 
     if model or (member.seat == INITIATOR and not options.label):
         hint = "The initiator passes `label`, and nobody passes `model`."
         raise InputError(f"Job {job.number} trains a model.", hint)
     if consent.joint and not job.terms.joint:
-        workplace.observer.notice("The job was created without `joint`, so no parts are shared.")
-    read = partial(read_table, file, options, workplace.executor)
-    return train(workplace, member.account, history, read, out).summary
+        workplace.observer.notice("The job was created without `joint`.")
+
+    def bring() -> Holding:
+        table = read_table(file, options, executor)
+        return Holding(table, read_recency(file, table, job.terms, holdout_by))
+
+    return train(workplace, account, history, bring, consent, out).summary

@@ -7,13 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from eth_account.signers.local import LocalAccount
 from msgspec import structs
 
 from fedlda.agents.auditor import observe
+from fedlda.agents.consent import Consent
 from fedlda.agents.coordinator import coordinate
-from fedlda.agents.outputs import Trained, write_findings, write_rows
-from fedlda.agents.party import Outcome, train
+from fedlda.agents.outputs import write_findings, write_rows
+from fedlda.agents.training import Holding, Outcome, train
 from fedlda.agents.workplace import Observer, Workplace
 from fedlda.compute.executor import Executor
 from fedlda.encoding.model import Model
@@ -26,10 +28,10 @@ from fedlda.ledger.chain import Chain
 from fedlda.ledger.embedded import EmbeddedProvider
 from fedlda.ledger.ledger import DEPLOY_GAS, MEMBER_BUDGET, Ledger
 from fedlda.ledger.node import Stopped, shareable
+from fedlda.report.scores import projected_from
 from fedlda.report.summary import Summary
 from fedlda.store.blocks import FolderStore
-from fedlda.tables.rows import add_parts, components
-from fedlda.tables.table import Table
+from fedlda.tables.rows import Rows
 from fedlda.tasks.formats import ledger_at
 from fedlda.tasks.run_folder import CHECKERS, INDEX, RECORD, STORE, RunIndex, member_folder
 from fedlda.tasks.services import Services
@@ -42,11 +44,12 @@ _TRANSFER_GAS = 21_000
 class Finished:
     summary: Summary
     models: dict[str, Model]
-    initiator: Trained  # with the whole projection
+    rows: Rows  # the initiator's
+    reduced: pl.DataFrame
 
 
 def rehearse(
-    tables: Sequence[Table],
+    holdings: Sequence[Holding],
     out: Path,
     terms: Terms,
     services: Services,
@@ -56,7 +59,7 @@ def rehearse(
     kubo = services.kubo() if services.ipfs else None
     embedded = None if services.rpc else EmbeddedProvider()
     chain = embedded.connect() if embedded else services.chain()
-    names = [table.name for table in tables]
+    names = [holding.table.name for holding in holdings]
     accounts = [new_account() for _ in (*names, *CHECKERS)]
     addresses: list[str] = [account.address for account in accounts]
     _fund(chain, services.payer, addresses)
@@ -74,11 +77,14 @@ def rehearse(
         (out / STORE).mkdir()
     workplace = Workplace(ledger, kubo or FolderStore((out / STORE).resolve()), executor, observer)
 
-    def party(table: Table, account: LocalAccount) -> Outcome:
-        return train(workplace, account, history, lambda: table, member_folder(out, table.name))
+    consent = Consent(holdout=1, accept_exposure=terms.accept_exposure)  # all are the operator's
+
+    def party(holding: Holding, account: LocalAccount) -> Outcome:
+        folder = member_folder(out, holding.table.name)
+        return train(workplace, account, history, lambda: holding, consent, folder)
 
     agents: list[Callable[[], Any]] = [
-        *(partial(party, table, account) for table, account in zip(tables, accounts, strict=False)),
+        *(partial(party, *pair) for pair in zip(holdings, accounts, strict=False)),
         partial(coordinate, workplace, accounts[-2], history, member_folder(out, CHECKERS[0])),
         partial(observe, workplace, accounts[-1], history, member_folder(out, CHECKERS[1])),
     ]
@@ -144,13 +150,15 @@ def _conclude(
 ) -> Finished:
     """What only an operator who holds every folder can make: the sum of the parts."""
     trained = [outcome.trained for outcome in outcomes]
-    whole = add_parts([(one.rows, one.part) for one in trained])
-    write_rows(out, "reduced", trained[0].rows, components(whole))
+    first = trained[0]
+    projected = projected_from([(one.rows, one.part, one.model) for one in trained], first.alone)
+    reduced = first.columns(first.rows, projected.whole)
+    write_rows(out, "reduced", first.rows, reduced)
 
     named = list(zip(names, outcomes, strict=True))
     models = {name: outcome.trained.model for name, outcome in named}
     notices = [f"{name}: {notice}" for name, outcome in named for notice in outcome.notices]
     parties = [structs.replace(p, name=name) for p, name in zip(solved.parties, names, strict=True)]
-    initiator = replace(trained[0], whole=whole)
+    initiator = replace(first, projected=projected)
     summary = write_findings(out, history, "the operator", initiator, parties, models, notices)
-    return Finished(summary, models, initiator)
+    return Finished(summary, models, first.rows, reduced)

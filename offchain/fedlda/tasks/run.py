@@ -16,6 +16,7 @@ from fedlda.protocol import guards
 from fedlda.tables.options import Options
 from fedlda.tables.sources import Source, name_of
 from fedlda.tasks.inputs import options_for, reading
+from fedlda.tasks.recency import read_recency
 from fedlda.tasks.run_folder import distinct_names
 from fedlda.tasks.services import Services
 
@@ -33,6 +34,7 @@ def run(
     file_options: Mapping[str, Sequence[str]],
     services: Services,
     observer: Observer,
+    holdout_by: str | None = None,
 ) -> Iterator["Finished"]:
     """Nothing is made in `out` until every file is read. The rows stay open inside the block."""
     if not 2 <= len(sources) <= MAX_PARTIES:
@@ -47,6 +49,7 @@ def run(
         reading(sources, options, executor) as finish_reading,
     ):
         # These take a second to load, which the reading hides.
+        from fedlda.agents.training import Holding
         from fedlda.tasks.rehearsal import rehearse
 
         load_kernels()
@@ -54,4 +57,6 @@ def run(
         guards.check_labels(terms, tables[0].classes)
         for table, name in zip(tables, names, strict=True):
             table.name = name
-        yield rehearse(tables, out, terms, services, executor, observer)
+        recency = read_recency(sources[0], tables[0], terms, holdout_by)
+        holdings = [Holding(tables[0], recency), *map(Holding, tables[1:])]
+        yield rehearse(holdings, out, terms, services, executor, observer)

@@ -13,11 +13,12 @@ from fedlda.compute.executor import Executor
 from fedlda.crypto.keys import KEY_BYTES
 from fedlda.encoding.model import Model
 from fedlda.errors import InputError
+from fedlda.jobs.terms import Terms
 from fedlda.protocol import guards, matching
 from fedlda.report import scores
 from fedlda.report.scores import Quality
 from fedlda.tables.options import Options
-from fedlda.tables.rows import Rows, add_parts, components
+from fedlda.tables.rows import Rows, components
 from fedlda.tables.sources import Source, name_of
 from fedlda.tables.table import Table
 from fedlda.tasks.formats import read_model
@@ -67,14 +68,15 @@ def transform(
         for notice in table.notices:
             observer.notice(f"{table.name}: {notice}")
 
-    shared = _shared_rows(tables, observer)
-    projected = [rows.project(model) for rows, model in zip(shared, models.values(), strict=True)]
-    known = next(iter(models.values())).classifier
-    if len(models) == 1 or not known:
-        return Transformed(shared[0], components(projected[0][0]))
-    whole = add_parts([(rows, part) for rows, (part, _) in zip(shared, projected, strict=True)])
-    quality = scores.measure(known, shared[0], whole, projected[0][1], "labelled rows")
-    return Transformed(shared[0], scores.predictions(known, whole), quality)
+    first, *_ = models.values()
+    shared = _shared_rows(tables, first.keep_unmatched, observer)
+    reduced = [rows.project(model) for rows, model in zip(shared, models.values(), strict=True)]
+    if len(models) == 1 or not first.classifier:
+        return Transformed(shared[0], components(reduced[0][0]))
+    parts = zip(shared, (part for part, _ in reduced), models.values(), strict=True)
+    projected = scores.projected_from(list(parts), reduced[0][1])
+    quality = scores.measure(first, projected, "labelled rows")
+    return Transformed(shared[0], scores.predictions(first.classifier, projected), quality)
 
 
 def _in_model_order(names: list[str], sources: Sequence[Source]) -> list[Source]:
@@ -90,11 +92,14 @@ def _in_model_order(names: list[str], sources: Sequence[Source]) -> list[Source]
     return [sources[claimed[name]] if name in claimed else next(rest) for name in names]
 
 
-def _shared_rows(tables: list[Table], observer: Observer) -> list[Rows]:
+def _shared_rows(tables: list[Table], keep_unmatched: bool, observer: Observer) -> list[Rows]:
     if len(tables) == 1:
-        return [Rows(tables[0], tables[0].usable.nonzero()[0])]
+        return [Rows.all_of(tables[0])]
     key = secrets.token_bytes(KEY_BYTES)
     tagged = [matching.sort_tags(table.tags(key), table.usable) for table in tables]
-    common = matching.intersect(own.tags for own in tagged)
-    observer.notice(f"{tables[0].name}: {guards.describe_match(len(common), len(tagged[0].rows))}")
-    return [Rows(t, matching.align(own, common)) for t, own in zip(tables, tagged, strict=True)]
+    found = matching.match([own.tags for own in tagged], None, keep_unmatched, key)
+    terms = Terms(keep_unmatched=keep_unmatched)
+    said = guards.describe_match(terms, True, found.extent.rows, len(tagged[0].rows))
+    observer.notice(f"{tables[0].name}: {said}")
+    matched = zip(tables, tagged, found.indices, strict=True)
+    return [Rows(table, own.rows_at(indices)) for table, own, indices in matched]

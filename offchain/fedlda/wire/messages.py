@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedlda.errors import BadPayload, Reason
-from fedlda.maths.arrays import Floats, Ring
+from fedlda.maths.arrays import Flags, Floats, Ring
 
 Data: TypeAlias = bytes | memoryview
 Decoded = TypeVar("Decoded")
@@ -49,3 +49,9 @@ def floats(data: Data, *shape: int) -> Floats:
     if not np.all(np.abs(values) < MAX_FLOAT):
         raise BadPayload(Reason.MALFORMED, "a matrix holds a number that is not finite")
     return values
+
+
+def flags(data: Data, count: int) -> Flags:
+    if len(data) != (count + 7) // 8:
+        raise BadPayload(Reason.MALFORMED, "a list of marks has the wrong length")
+    return np.unpackbits(np.frombuffer(data, np.uint8), count=count).view(bool)

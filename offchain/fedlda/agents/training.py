@@ -1,0 +1,263 @@
+"""A data party in a training job. The initiator is the one that also has labels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from eth_account.signers.local import LocalAccount
+
+from fedlda.agents import passes
+from fedlda.agents.consent import Consent
+from fedlda.agents.folder import MODEL, open_folder
+from fedlda.agents.member import Member
+from fedlda.agents.outputs import Trained, write_findings, write_rows
+from fedlda.agents.party import Matched, Party
+from fedlda.agents.passes import Measured
+from fedlda.agents.workplace import Workplace
+from fedlda.crypto.keys import commit
+from fedlda.encoding.features import FEW_ROWS
+from fedlda.encoding.model import Baseline, Classifier, Model
+from fedlda.errors import JobFailed
+from fedlda.files import write_json
+from fedlda.jobs.history import History
+from fedlda.jobs.phases import INITIATOR, Phase
+from fedlda.maths.arrays import Flags, Floats
+from fedlda.maths.ring import load_kernels
+from fedlda.protocol import guards, holdout, labels, parts, reduce, submit
+from fedlda.protocol.preparation import Preparation, prepare
+from fedlda.protocol.shapes import Shape
+from fedlda.report import scores
+from fedlda.report.summary import Summary, parties_of
+from fedlda.store.writing import PayloadWriter
+from fedlda.tables.rows import Rows
+from fedlda.tables.table import Table
+from fedlda.version import FORMAT
+from fedlda.wire.sections import Draft
+
+_WAIVER = "To score with this model, it will have to pass `accept_exposure`."
+
+
+@dataclass(frozen=True, repr=False)
+class Holding:
+    """What a data party brings."""
+
+    table: Table
+    recency: Floats | None = None  # the initiator's, for each row: the latest are held out
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    trained: Trained
+    notices: list[str]
+    summary: Summary
+
+
+def train(
+    workplace: Workplace,
+    account: LocalAccount,
+    history: History,
+    read: Callable[[], Holding],
+    consent: Consent,
+    out: Path,
+) -> Outcome:
+    terms, seat = history.job.terms, history.job.members.index(account.address)
+    with open_folder(out, history, seat) as folder:
+        holding, held_out = read(), None
+        table = holding.table
+        if seat == INITIATOR:
+            guards.check_labels(terms, table.classes)
+        if seat == INITIATOR and terms.holdout:
+            lots = table.tags(holdout.LOTTERY_KEY)
+            held_out = holdout.choose(terms.holdout, table.usable, lots, holding.recency)
+        load_kernels()
+        marks = b"" if held_out is None else held_out.tobytes()
+        fingerprint = commit("training input", table.fingerprint, table.options.curves, marks)
+        member = Member(workplace, account, history, folder, fingerprint.hex())
+        return _Training(Party(member, table, consent), held_out).run()
+
+
+class _Training:
+    def __init__(self, party: Party, held_out: Flags | None) -> None:
+        self.party, self.held_out = party, held_out
+        self.member, self.table, self.inbox = party.member, party.table, party.member.inbox
+        self.job, self.terms, self.seat = (
+            self.member.job,
+            self.member.job.terms,
+            self.member.me.seat,
+        )
+
+    def run(self) -> Outcome:
+        party, trained = self.party, None
+        party.tell(*self.table.notices)
+        alone = self.terms.keep_unmatched or len(self.job.participants) == 1
+        if not party.leads and alone and len(self.table.columns) == 1:
+            party.tell(f"It brings one column, which its parts would give away. {_WAIVER}")
+        try:
+            with self.member.taking_part():
+                matched = party.match(self.held_out)
+                rows = self._training_rows(matched.rows)
+                measured = passes.measure(rows, self.terms)
+                party.tell(*measured.notices)
+                prepared = prepare(
+                    self.member.me, measured.standard, measured.axes, len(rows.order)
+                )
+                guards.check_width(self.terms, len(rows), len(prepared.root))
+                self._state_shape(matched, rows, prepared)
+                self._submit(matched, rows, prepared)
+                trained = self._reduce(matched.rows, rows, measured, prepared)
+                if not party.leads:
+                    party.confirm(matched, trained.model, trained.part)
+                else:
+                    trained = (
+                        self._join_parts(matched, trained) if self.terms.sends_parts else trained
+                    )
+                    party.close(trained.model)
+        except JobFailed:
+            if trained:  # a result that we have checked stays ours, disputed or not
+                self._report(trained)
+            raise
+        return Outcome(trained, party.notices, self._report(trained))
+
+    def _training_rows(self, matched: Rows) -> Rows:
+        terms, table, training = self.terms, self.table, self.inbox.extent.training
+        # A participant chooses the shared rows, so a protected job's classes do not depend on them.
+        classes = None if terms.epsilon is None else table.classes
+        same = len(matched.order) == training and classes in (None, matched.classes)
+        rows = matched if same else Rows(table, matched.order[:training], classes)
+        guards.check_rows(terms, len(rows), int(np.count_nonzero(table.usable)))
+        if not self.party.leads:
+            guards.check_holdout(self.party.consent.holdout, len(matched) - len(rows), len(matched))
+            return rows
+        guards.check_classes(terms, rows.classes, rows.counts)
+        if terms.epsilon is not None and rows.counts.min() < FEW_ROWS:
+            self.party.tell(
+                f"Class {rows.classes[rows.counts.argmin()]!r} has only {rows.counts.min()} of the "
+                "rows in use, so what the model says of it is noise."
+            )
+        return rows
+
+    def _state_shape(self, matched: Matched, rows: Rows, prepared: Preparation) -> None:
+        member, party, digest = self.member, self.party, matched.alignment.digest
+
+        def compose(payload: PayloadWriter) -> Draft:
+            if party.leads:
+                passes.seal_labels(member, payload, rows)
+            width, columns = prepared.whitening.shape
+            sources = len({feature.column for feature in prepared.features})
+            shape = Shape(width, columns, sources, len(rows.classes), digest)
+            return labels.send_shape(member.me, shape)
+
+        member.post(Phase.LABELS, compose)
+        member.reach(Phase.SUBMIT)
+        shapes = self.inbox.shapes
+        labels.check_alignment(self.job, digest, shapes)
+        guards.check_shapes(shapes)
+        if party.leads:
+            guards.check_smallest_class(shapes, rows.counts)
+        elif not party.consent.accept_exposure:
+            guards.check_parts(shapes, [self.seat])
+        sizes = self.terms, shapes.ranks, shapes.components
+        for seat in guards.exposed_by_parts(*sizes):
+            if seat == self.seat or party.leads:
+                waiver = _WAIVER.replace("it will", f"participant {seat} will")
+                party.tell(f"{guards.exposure(*sizes, seat)} {waiver}")
+
+    def _submit(self, matched: Matched, rows: Rows, prepared: Preparation) -> None:
+        def compose(payload: PayloadWriter) -> Draft:
+            me = self.member.me
+            plan = submit.plan_submit(me, self.inbox.shapes, matched.masks, prepared)
+            products = passes.seal_rows(self.member, payload, rows, prepared, plan)
+            return submit.send_sums(me, plan, prepared, products)
+
+        self.member.post(Phase.SUBMIT, compose)
+
+    def _baseline(self, training: Rows, measured: Measured) -> Baseline:
+        """On all the initiator's own training rows: the shared ones would flatter its partners."""
+        table, rows = self.table, training
+        own = table.usable & np.isin(table.classes, training.classes).take(table.labels)
+        if self.held_out is not None:
+            own &= ~self.held_out
+        if np.count_nonzero(own) > len(training):
+            rows = Rows(table, np.flatnonzero(own), training.classes)
+            measured = passes.measure(rows, self.terms, limited=False)
+        given = measured.standard, measured.axes, rows.counts, self.terms.shrinkage
+        return reduce.fit_baseline(*given, self.inbox.shapes.components)
+
+    def _reduce(
+        self, rows: Rows, training: Rows, measured: Measured, prepared: Preparation
+    ) -> Trained:
+        job, table, inbox, leads = self.job, self.table, self.inbox, self.party.leads
+        baseline, classifier = self._baseline(training, measured) if leads else None, None
+        self.member.reach(Phase.REDUCE)
+        shapes, result = inbox.shapes, inbox.result
+        weights = result.weights(shapes)
+        features, presence = reduce.weigh(prepared, weights[shapes.span(self.seat)])
+        if leads:
+            classifier = Classifier(
+                label=table.options.label or "",
+                classes=training.classes,
+                priors=reduce.priors_of(training.counts),
+                centroids=inbox.centroids.means(shapes, result).tolist(),
+            )
+        model = Model(
+            version=FORMAT,
+            job=job.number,
+            contract=job.contract,
+            result_hash=f"0x{inbox.result_hash.hex()}",
+            seat=self.seat,
+            ranks=shapes.ranks,
+            components=weights.shape[1],
+            ids=tuple(table.id_names),
+            exact_ids=job.terms.exact_ids,
+            keep_unmatched=job.terms.keep_unmatched,
+            features=features,
+            presence=presence,
+            steps=tuple(parts.steps_of(shapes, weights).tolist()),
+            profiles=measured.profiles,
+            classifier=classifier,
+            baseline=baseline,
+            salt=self.member.me.key("model salt"),
+        ).stamped()
+        worth = (inbox.centroids if leads else result).worth.read(job)
+        trained = Trained(shapes, result, worth, model, rows, self.held_out, *rows.project(model))
+        table.cells = []  # the bulk of our memory, and nothing needs it again
+        self._store(model)
+        write_rows(self.member.folder.path, "reduced", rows, trained.columns(rows, trained.part))
+        return trained
+
+    def _store(self, model: Model) -> None:
+        """After a restart, the model whose digest we have sent stays, to its last digit."""
+        folder = self.member.folder
+        confirmed = folder.journalled(Phase.CLOSE if self.party.leads else Phase.REDUCE)
+        if not (confirmed and (folder.path / MODEL).exists()):
+            write_json(folder.path / MODEL, model)
+
+    def _join_parts(self, matched: Matched, trained: Trained) -> Trained:
+        projected = self.party.gather(matched, trained.model, trained.part, trained.alone)
+        trained = replace(trained, projected=projected)
+        rows, inbox = projected.rows, self.inbox
+        if self.terms.joint:
+            trained_on = ~trained.held(rows)
+            classes = None
+            if self.terms.epsilon is None and (known := trained.model.classifier):
+                classes = np.array(known.centroids), scores.labels_of(known, rows)[trained_on]
+            published = inbox.result.weights(inbox.shapes), inbox.centroids.covariance(inbox.result)
+            parts.check_whole(
+                self.job, inbox.shapes, *published, projected.whole[trained_on], classes
+            )
+            values = trained.columns(rows, projected.whole).hstack(projected.known_columns())
+            write_rows(self.member.folder.path, "joint", rows, values)
+        if self.terms.holdout:
+            model = scores.calibrated(trained.model, projected.where(trained.held(rows))).stamped()
+            self._store(model)
+            trained = replace(trained, model=model)
+        return trained
+
+    def _report(self, trained: Trained) -> Summary:
+        history, name = self.member.history, self.table.name
+        only_shares = self.terms.epsilon is not None and not self.party.leads
+        given = trained.shapes.columns, trained.worth, {self.seat: name}, only_shares
+        out, notices = self.member.folder.path, self.party.notices
+        parties = parties_of(history, *given)
+        return write_findings(out, history, name, trained, parties, {name: trained.model}, notices)

@@ -1,0 +1,277 @@
+"""The protected result: its bound, its noise, what a participant sees, and what it costs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.linalg import block_diag
+from sklearn.datasets import load_iris
+
+from bench import BANK, COORDINATOR, SHOP, TELCO, Crash, acting, corrupt
+from fedlda import InputError
+from fedlda.agents.consent import Consent
+from fedlda.agents.folder import Folder
+from fedlda.crypto.keys import commit
+from fedlda.errors import Reason, Refusal
+from fedlda.jobs.job import Job
+from fedlda.jobs.phases import Phase
+from fedlda.jobs.terms import Terms
+from fedlda.maths import budget
+from fedlda.protocol import guards, protection, solve
+from fedlda.protocol.unmask import Scatter
+from helpers import fit, in_people_order, people, read_json, split
+
+MU = budget.mu_of(4)
+
+
+def test_mu_gives_the_stated_delta():
+    """By its definition: the most that any event gains over e^epsilon times its other chance."""
+    for epsilon in (0.5, 4, 8):
+        at = np.linspace(-15, 15, 300_001)
+        gain = stats.norm.pdf(at, budget.mu_of(epsilon)) - np.exp(epsilon) * stats.norm.pdf(at)
+        assert np.trapezoid(gain.clip(0), at) == pytest.approx(1e-5, rel=1e-3)
+    assert (round(MU, 2), round(budget.best_guess(4), 2)) == (0.92, 0.68)
+    assert budget.mu_of(budget.combined([4] * 9)) == pytest.approx(3 * MU)
+
+
+def scatter_of(blocks, labels, folds):
+    table, marks = np.hstack(blocks), np.eye(labels.max() + 1)[labels]
+    cut = [np.array([one.T @ one for one in np.array_split(block, folds)]) for block in blocks]
+    return Scatter(table.T @ table, marks.T @ table, np.bincount(labels), cut, None, b"")
+
+
+def white(values):
+    return np.linalg.qr(values - values.mean(axis=0))[0]
+
+
+HOSTILE = {
+    "heavy tails": lambda rng, n, d: rng.standard_cauchy((n, d)),
+    "markers": lambda rng, n, d: np.eye(n, d)[rng.permutation(n)] + 1e-6 * rng.normal(size=(n, d)),
+    "one in each fold": lambda rng, n, d: (np.arange(n)[:, None] % 40 == np.arange(d)) * 1.0,
+    "one far row": lambda rng, n, d: rng.normal(size=(n, d)) + 1e6 * (np.arange(n) == 7)[:, None],
+}
+
+
+@pytest.mark.parametrize("kind", HOSTILE)
+@given(seed=st.integers(0, 999), width=st.integers(1, 8), folds=st.integers(1, 20))
+def test_no_row_moves_the_sums_by_more_than_the_noise_covers(kind, seed, width, folds):
+    rng = np.random.default_rng(seed)
+    blocks = [white(HOSTILE[kind](rng, 400, width)) for _ in range(3)]
+    scatter = scatter_of(blocks, rng.integers(3, size=400), folds)
+    for block, cut in zip(blocks, scatter.folds, strict=True):
+        assert np.sum(block * np.linalg.solve(protection.envelope(cut), block.T).T, 1).max() <= 1
+    root = protection.add_noise(scatter, 4, bytes(32)).noise_root
+    moved = 2 * np.sum(np.linalg.solve(root, np.hstack(blocks).T) ** 2, axis=0).max()
+    assert moved <= 15 / 16 * MU**2
+
+
+def test_the_noise_has_the_stated_size():
+    """Half the noise, or 10% less, fails each of these."""
+    values, labels = people(20_000, 5, 2)
+    scatter = scatter_of([white(values[:, :2]), white(values[:, 2:])], labels, 100)
+    drawn = [protection.add_noise(scatter, 4, commit("trial", n)) for n in range(600)]
+    roots = [np.linalg.cholesky(protection.envelope(cut)) for cut in scatter.folds]
+    undo = np.linalg.inv(block_diag(*roots))
+    # Of two classes, taking off the mean leaves half the variance.
+    standard = {
+        "sums": [
+            undo @ (one.class_sums - scatter.class_sums)[0] / (2 / (15 / 16)) ** 0.5
+            for one in drawn
+        ],
+        "counts": [(one.counts - scatter.counts)[0] / 4 for one in drawn],
+        "St": [(undo @ (one.products - scatter.products) @ undo.T)[:2, 2:] for one in drawn],
+    }
+    for name, noise in standard.items():
+        noise = MU * np.ravel(noise)
+        assert 0.93 < noise.std() < 1.07, name
+        assert stats.kstest(noise / noise.std(), "norm").pvalue > 0.001, name
+
+
+@pytest.mark.parametrize("terms", [{"joint": True}, {"holdout": 0.2, "shrinkage": "auto"}])
+@pytest.mark.parametrize("sizes", [(256, 128, 16), (399, 0, 1)])
+@pytest.mark.usefixtures("fixed_secrets")
+def test_given_the_noisy_sums_a_participant_sees_no_label(bench, monkeypatch, terms, sizes):
+    """One label changes: a count crosses a size of integer, or a class loses its only row."""
+    labels = np.repeat([0, 1, 2], sizes)
+    frames = split(people()[0] + labels[:, None], labels)
+    frames[BANK].loc[frames[BANK]["id"].isin(["s0-0", "s0-1"]), "y"] = [1, 2]
+    first, honest = [], protection.add_noise
+
+    def same_sums(*given):
+        noisy = honest(*given)
+        first.append(noisy)
+        return replace(noisy, class_sums=first[0].class_sums, counts=first[0].counts)
+
+    def seen(job):
+        job.play()
+        summary = read_json(job.out(SHOP) / "summary.json")
+        for aside in ("job", "result_hash", "finding"):
+            del summary[aside]
+        for party in summary["parties"]:
+            assert party.pop("share") is None or party["shapley"] is None
+        inbox = job.inbox(SHOP)
+        sizes = {
+            (*key, name): section.size
+            for key, post in job.history.posts.items()
+            if post.cid
+            for name, section in inbox.payload(*key).manifest.sections.items()
+        }
+        return summary, sizes, inbox.result.scalings, job.history.phase
+
+    monkeypatch.setattr(protection, "add_noise", same_sums)
+    job = bench(frames, epsilon=4, **terms)
+    before = seen(job)
+    changed = frames[BANK]["id"] == ("p0" if sizes[1] else "p399")
+    frames[BANK].loc[changed, "y"] = 1
+    assert seen(job.again(frames, epsilon=4, **terms)) == before
+    assert before[-1] is Phase.DONE
+
+
+def test_participants_get_whole_percents_and_the_initiator_its_figures(bench):
+    job = bench(epsilon=4)
+    ended = job.play()
+    exact = ended[COORDINATOR].parties
+    assert [(p.share, p.shapley, p.alone) for p in ended[SHOP].summary.parties] == [
+        (round(p.share, 2), None, None) for p in exact
+    ]
+    assert [p.alone for p in ended[BANK].summary.parties] == [round(p.alone, 3) for p in exact]
+    assert [p.share for p in exact] == pytest.approx(
+        [p.share for p in fit(job.frames).summary.parties]
+    )
+
+
+@pytest.mark.parametrize("cheat", ["left out", "drawn again", "halved"])
+def test_the_audit_catches_other_noise(bench, monkeypatch, cheat):
+    honest = solve.solve
+
+    def other(_, shapes, scatter, seed):
+        epsilon = {"left out": None, "drawn again": 4, "halved": 9}[cheat]
+        shapes = replace(shapes, terms=replace(shapes.terms, epsilon=epsilon))
+        return honest(shapes, scatter, bytes(32) if cheat == "drawn again" else seed)
+
+    corrupt(monkeypatch, COORDINATOR, solve, "solve", other)
+    job = bench(epsilon=4)
+    job.play()
+    assert job.history.phase is Phase.DONE and job.accused() == {COORDINATOR}
+
+
+def test_a_restart_draws_the_same_noise(bench, monkeypatch):
+    drawn, journal = [], Folder.journal
+
+    def crashing(folder, phase, entry):
+        if phase is Phase.SOLVE and len(drawn) < 2:
+            raise Crash
+        journal(folder, phase, entry)
+
+    corrupt(
+        monkeypatch, COORDINATOR, protection, "add_noise", lambda it, *_: drawn.append(it) or it
+    )
+    monkeypatch.setattr(Folder, "journal", crashing)
+    job = bench(epsilon=4)
+    job.play()
+    assert np.array_equal(*(one.class_sums for one in drawn)) and job.audit().ok
+
+
+@pytest.mark.usefixtures("fixed_secrets")
+def test_noise_fades_as_rows_grow():
+    values, labels = people(30_000, classes=2)
+    frames = split(values, labels)
+    exact, noisy = fit(frames).summary, fit(frames, epsilon=4).summary
+    assert exact.privacy is None and "68%" in noisy.describe()
+    assert noisy.eigenvalues == pytest.approx(exact.eigenvalues, rel=0.1)
+    assert noisy.eigenvalues != pytest.approx(exact.eigenvalues, rel=1e-5)
+    assert (noisy.privacy.epsilon, noisy.privacy.delta) == (4, 1e-5)
+    assert 0 < noisy.privacy.noise_share < 0.02
+
+
+@pytest.mark.parametrize("absent", [False, True], ids=["iris", "a class with no shared rows"])
+@pytest.mark.usefixtures("fixed_secrets")
+def test_a_small_job_is_finite_and_says_that_it_is_noisy(absent):
+    frames = split(*load_iris(return_X_y=True), [2, 2])
+    if absent:
+        frames[BANK].loc[frames[BANK]["id"].str.startswith("s"), "y"] = 3
+    fitted = fit(frames, epsilon=4)
+    assert np.isfinite(fitted.transform(*frames).filter(regex="^(ld|p_)").to_numpy()).all()
+    assert fitted.summary.privacy.noise_share > 0.1
+    assert "Noise costs much" in fitted.summary.describe()
+    assert any("Class '3' has only 0" in notice for notice in fitted.summary.notices) == absent
+
+
+def test_parts_lie_on_one_coarse_grid(bench):
+    job = bench(epsilon=4, joint=True)
+    job.play()
+    own, whole, *theirs = (
+        in_people_order(pd.read_parquet(job.out(seat) / f"{name}.parquet"), 400)
+        for seat, name in [
+            (BANK, "reduced"),
+            (BANK, "joint"),
+            (SHOP, "reduced"),
+            (TELCO, "reduced"),
+        ]
+    )
+    step = np.max([part.std(axis=0) for part in theirs], axis=0) / 256
+    steps = (whole - own) / step
+    assert np.abs(steps - steps.round()).max() < 0.01
+    assert np.abs(steps - sum(theirs) / step).max() <= 1.01
+
+
+@pytest.mark.parametrize("skipped", ["class", "width", "parts"])
+def test_the_coordinator_stops_parties_that_skip_their_guards(bench, monkeypatch, skipped):
+    values, labels = people(200, 60 if skipped == "width" else 6)
+    if skipped == "class":
+        labels[:3] = 3, 4, 5
+    honest = guards._guard_exact, guards.check_parts
+
+    def only_at_the_coordinator(guard):
+        return lambda *given: guard(*given) if getattr(acting, "seat", 3) not in (0, 1, 2) else None
+
+    monkeypatch.setattr(guards, "_guard_exact", only_at_the_coordinator(honest[0]))
+    monkeypatch.setattr(guards, "check_parts", only_at_the_coordinator(honest[1]))
+    job = bench(split(values, labels, [values.shape[1] - 2, 1, 1]), joint=skipped == "parts")
+    job.play()
+    complaint = job.history.complaint
+    assert (complaint.sender, complaint.reason) == (COORDINATOR, Reason.GUARD)
+    assert job.accused() == ({BANK} if skipped == "class" else set())
+
+
+def test_a_partner_with_one_column_is_told_of_its_waiver_and_the_waiver_works(bench):
+    job = bench(split(*people(400, 5, 2), [4, 1]), epsilon=4)
+    assert "will have to pass `accept_exposure`" in job.play()[SHOP].notices[0]
+    job.scoring()
+    with pytest.raises(Refusal, match="run this again with `accept_exposure`"):
+        job.act(SHOP)
+    job.consents[SHOP] = Consent(accept_exposure=True)
+    assert job.play()[BANK].rows == 400
+
+
+def test_curves_do_not_lift_the_guard_on_parts():
+    with pytest.raises(InputError, match="could work out their rows"):
+        fit(split(*people(2000, 5, 2), [4, 1]), curves=True, holdout=0.2, epsilon=4)
+
+
+@pytest.mark.parametrize(
+    ("terms", "consent", "seats"),
+    [
+        ({"epsilon": 4}, {}, []),
+        ({}, {}, [BANK, SHOP]),
+        ({"epsilon": 8}, {}, [BANK, SHOP]),
+        ({"epsilon": 8}, {"epsilon": 8}, []),
+        ({"epsilon": 8}, {"exact": True}, []),
+        ({"epsilon": 4}, {"epsilon": 2}, [BANK, SHOP]),
+        ({"epsilon": 4, "keep_unmatched": True}, {}, [SHOP]),
+        ({"epsilon": 4, "holdout": 0.3}, {"holdout": 0.2}, [SHOP]),
+        ({"epsilon": 4, "holdout": 0.2}, {"holdout": 0.3}, []),
+    ],
+)
+def test_who_must_repeat_a_term(terms, consent, seats):
+    job, refusing = Job(1, "", 1, tuple("abcde"), 3, Terms(**terms)), []
+    for seat in (BANK, SHOP):
+        try:
+            Consent(tuple("cde"), **consent).check(job, seat)
+        except InputError:
+            refusing.append(seat)
+    assert refusing == seats
