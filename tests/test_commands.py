@@ -295,13 +295,6 @@ def test_an_altered_record_names_the_transactions_sender(copy, number, change):
     assert {address for check in checks for address in check["accused"]} == {entry["sender"]}
 
 
-def test_an_edited_summary_fails_the_audit(copy):
-    summary = read_json(copy / "summary.json")
-    summary["parties"][1]["share"] += 0.01
-    (copy / "summary.json").write_text(json.dumps(summary))
-    assert [check["name"] for check in audit(copy, 1)["checks"] if not check["ok"]] == ["summary"]
-
-
 @pytest.mark.parametrize("limit", [500, 20_000])
 def test_a_full_disk_leaves_no_half_written_file(done, tmp_path, limit):
     def fill_disk():

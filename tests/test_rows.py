@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec import structs
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import roc_auc_score
 
@@ -128,3 +129,20 @@ def test_a_blank_feed_stops_scoring_unless_its_owner_accepts_it(bench, applicant
     assert "'x4'" in said and "'x6'" in said and job.history.complaint.reason is Reason.DRIFT
     job.consents[SHOP] = Consent(accept_drift=True)
     assert job.again(scores=1, joint=True).play()[BANK].rows == applicants
+
+
+def test_a_scoring_job_refuses_any_model_but_the_trained_one(bench):
+    job = bench()
+    job.play()
+    earlier = job.scoring().models[SHOP]
+    job.again().play()
+    model = job.scoring().models[SHOP]
+    for other in (
+        earlier,
+        structs.replace(model, seat=TELCO),
+        structs.replace(model, features=model.features[1:]),
+    ):
+        job.models[SHOP] = other.stamped()
+        with pytest.raises(InputError, match="the chain has another digest"):
+            job.act(SHOP)
+    assert not job.history.posts

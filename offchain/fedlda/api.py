@@ -30,6 +30,7 @@ from fedlda.tables.options import ColumnOptions, FileOptions, Names
 from fedlda.tables.sources import Frame, Source
 from fedlda.tasks import run as running
 from fedlda.tasks import transform as transforming
+from fedlda.tasks.run_folder import load_models
 from fedlda.tasks.services import Services
 
 TableLike: TypeAlias = Any  # a path, a pandas frame or a Polars frame
@@ -145,7 +146,7 @@ def run(
 
 def load(folder: str | PathLike[str]) -> Fitted:
     """From the folder of a finished `run`."""
-    models = transforming.load_models(Path(folder))
+    models = load_models(Path(folder))
     if len(models) == 1:
         raise InputError(f"{folder} is one party's folder.", "Use fedlda.transform for its part.")
     return Fitted(read_json(Path(folder) / SUMMARY, Summary), models)
@@ -155,7 +156,7 @@ def transform(
     folder: str | PathLike[str], *tables: TableLike, id: Names = (), **options: Unpack[FileOptions]
 ) -> TableLike:
     """As `fedlda transform`: a run's folder and every party's table, or a party's and its own."""
-    return _transform(transforming.load_models(Path(folder)), tables, id, options)
+    return _transform(load_models(Path(folder)), tables, id, options)
 
 
 def _transform(

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 from uuid import uuid4
 
 import msgspec
@@ -16,7 +16,7 @@ Document = TypeVar("Document")
 
 
 class Versioned(msgspec.Struct):
-    version: int
+    version: Annotated[int, msgspec.Meta(ge=1)]
 
 
 @contextmanager

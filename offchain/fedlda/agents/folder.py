@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from fedlda.crypto.keys import KEY_BYTES
 from fedlda.errors import InputError
-from fedlda.files import read_json, write_json
+from fedlda.files import damaged, read_json, write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import Phase
 from fedlda.version import FORMAT
+from fedlda.wire.messages import Key
 
 MODEL = "model.json"
 SUMMARY = "summary.json"
@@ -33,7 +34,7 @@ class Secret(msgspec.Struct, frozen=True):
     origin: str
     address: str
     input: str  # the fingerprint of the only input that this secret's masks may meet
-    secret: bytes
+    secret: Key
 
 
 class Journalled(msgspec.Struct, frozen=True):
@@ -61,6 +62,8 @@ def _stored_secret(path: Path, history: History) -> Secret:
 
 def identity_in(path: Path, history: History) -> Identity:
     stored, job = _stored_secret(path, history), history.job
+    if stored.address not in job.members:
+        raise damaged(path / SECRET, f"its address is not a member of job {job.number}")
     me = Identity(job, job.members.index(stored.address), stored.secret)
     if (Phase.JOIN, me.seat) in history.posts and history.word(
         Phase.JOIN, me.seat

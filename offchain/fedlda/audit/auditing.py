@@ -52,10 +52,11 @@ def audit_job(
     checks.append(public.check_complaints(history, shown, full=bool(replay)))
     checks.append(public.check_confirmations(history, ledger.phase(number), result_hash))
 
-    parties, eigenvalues = None, None
+    parties, eigenvalues, figures = None, None, {}
     if replay and (found := replay.recomputed):
         parties = parties_of(history, found.widths, found.worth, names or {})
         eigenvalues = found.projection.eigenvalues.tolist()
+        figures = found.figures(job.terms)
     stoppers: Sequence[int] = [history.complaint.sender] if history.complaint else history.late
     return Audit(
         version=FORMAT,
@@ -67,6 +68,7 @@ def audit_job(
         stopped_by=[job.members[seat] for seat in stoppers],
         parties=parties,
         eigenvalues=eigenvalues,
+        figures=figures,
         timeline=_timeline(history),
         not_verified=[
             *_gaps(history, bool(replay)),

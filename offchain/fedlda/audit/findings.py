@@ -44,6 +44,7 @@ class Audit(msgspec.Struct, frozen=True, omit_defaults=True):
     stopped_by: list[str] = []
     parties: list[Party] | None = None
     eigenvalues: list[float] | None = None
+    figures: dict[str, object] = {}  # the others that were recomputed, named as in a summary
     timeline: list[Step] = []
     not_verified: list[str] = []
 

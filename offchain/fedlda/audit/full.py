@@ -12,7 +12,9 @@ from fedlda.audit.findings import Check, failed, passed
 from fedlda.compute.executor import Executor
 from fedlda.errors import MemberFault, Reason, Refusal
 from fedlda.jobs.phases import INITIATOR, Phase
+from fedlda.jobs.terms import Terms
 from fedlda.maths.arrays import Floats
+from fedlda.maths.budget import DELTA
 from fedlda.maths.lda import Projection
 from fedlda.maths.shapley import NoShares
 from fedlda.protocol import publish, solve
@@ -43,6 +45,16 @@ class Recomputed:
     projection: Projection
     worth: Floats | NoShares
     noise_share: float = 0.0
+
+    def figures(self, terms: Terms) -> dict[str, object]:
+        privacy = {"epsilon": terms.epsilon, "delta": DELTA, "noise_share": self.noise_share}
+        return {
+            "rows": self.rows,
+            "classes": self.classes,
+            "explained_variance_ratio": self.projection.ratios.tolist(),
+            "shrinkage": self.projection.shrinkage,
+            "privacy": None if terms.epsilon is None else privacy,
+        }
 
 
 @dataclass

@@ -110,7 +110,8 @@ def transform(folder: Path, files: tuple[Path, ...], out: Path, **given: Any) ->
     from fedlda.cli.console import Console
     from fedlda.compute import open_executor
     from fedlda.files import refuse_existing
-    from fedlda.tasks.transform import load_models, transform
+    from fedlda.tasks.run_folder import load_models
+    from fedlda.tasks.transform import transform
 
     refuse_existing(out)
     if out.is_dir() or out.suffix.lower() not in (".csv", ".tsv", ".parquet", ".txt", ""):

@@ -1,24 +1,29 @@
 """`audit` on a run's folder: replay its chain if that was embedded, then audit as any job."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+import msgspec
 from msgspec import structs
 
-from fedlda.agents.folder import SECRET, SUMMARY
+from fedlda.agents.folder import MODEL, SECRET, SUMMARY
 from fedlda.audit.agreement import TOLERANCE
 from fedlda.audit.auditing import audit_job
 from fedlda.audit.findings import Audit, Check, passed
 from fedlda.compute.executor import Executor
 from fedlda.errors import InputError
 from fedlda.files import read_json
+from fedlda.jobs.history import History
+from fedlda.jobs.phases import INITIATOR, Phase
+from fedlda.ledger import signatures
 from fedlda.ledger.accounts import parse_address
 from fedlda.ledger.embedded import EmbeddedProvider, Record
 from fedlda.ledger.ledger import Ledger
-from fedlda.report.summary import Party, Summary
 from fedlda.store.blocks import BlockStore, FolderStore
-from fedlda.tasks.formats import ledger_at, replay_for
+from fedlda.tasks.formats import ledger_at, read_model, replay_for
 from fedlda.tasks.run_folder import RECORD, STORE, RunIndex, member_folder, read_index
 from fedlda.tasks.services import Services
 from fedlda.version import FORMAT
@@ -27,7 +32,7 @@ _OPERATOR = (
     "That the operator of this run was honest: it held every key, and could have made the whole "
     "record afresh."
 )
-_FILES = "The reduced data, models and reports in the folder."
+_FILES = "The reduced data and the reports in the folder, and the summaries of its members."
 
 
 def audit_run(folder: Path, services: Services, executor: Executor, auditor: Path | None) -> Audit:
@@ -48,17 +53,25 @@ def audit_run(folder: Path, services: Services, executor: Executor, auditor: Pat
             return Audit(FORMAT, False, [replayed], index.job)
         first.append(replayed)
 
-    own = member_folder(folder, "auditor")
+    own, stored = member_folder(folder, "auditor"), index.ipfs is not None or bool(services.ipfs)
+    if not stored and not (folder / STORE).is_dir():
+        absent = f"The folder has no {STORE}/, so no payload can be checked. Was it copied whole?"
+        return Audit(FORMAT, False, [*first, Check("blocks", False, absent)], index.job)
     # An altered record may not be the one that the auditor's secret was made for.
     if not auditor and (own / SECRET).exists() and all(check.ok for check in first):
         auditor = own
     names = dict(enumerate(index.parties))
     audit = audit_job(ledger, index.job, store, executor, auditor, names, replay_for(ledger))
-    checks = [*first, *audit.checks]
-    if audit.ok and audit.parties and (folder / SUMMARY).exists():
-        checks.append(_check_summary(folder, audit, ledger.result_hash(index.job)))
-    gaps = [*audit.not_verified, _FILES, _OPERATOR]
-    return structs.replace(audit, ok=all(c.ok for c in checks), checks=checks, not_verified=gaps)
+    checks, gaps = [*first, *audit.checks], [*audit.not_verified, _FILES]
+    if audit.ok:
+        history = ledger.history(index.job)
+        checks += _check_models(folder, index, history)
+        if (folder / SUMMARY).exists():
+            check, unchecked = _check_summary(folder, index, history, audit)
+            checks.append(check)
+            gaps.append(f"These fields of {SUMMARY} are the operator's word: {unchecked}.")
+    ok = all(check.ok for check in checks)
+    return structs.replace(audit, ok=ok, checks=checks, not_verified=[*gaps, _OPERATOR])
 
 
 def _replay(folder: Path, index: RunIndex) -> tuple[Ledger, Check, bool]:
@@ -91,17 +104,59 @@ def _replay(folder: Path, index: RunIndex) -> tuple[Ledger, Check, bool]:
     return ledger, Check(name, False, cause, whose), True
 
 
-def _check_summary(folder: Path, audit: Audit, result_hash: bytes) -> Check:
-    def figures(eigenvalues: list[float] | None, parties: list[Party] | None) -> list[float]:
-        worth = [(p.shapley, p.share, p.alone, p.without) for p in parties or ()]
-        return [*(eigenvalues or ()), *(value or 0 for row in worth for value in row)]
+def _check_models(folder: Path, index: RunIndex, history: History) -> Iterator[Check]:
+    """Those that are in the folder, where the chain has their digests."""
+    paths = {seat: member_folder(folder, name) / MODEL for seat, name in enumerate(index.parties)}
+    kept = [seat for seat, path in paths.items() if path.exists() and history.model_digest(seat)]
+    for seat in kept:
+        try:
+            sound = read_model(paths[seat]).salted_digest() == history.model_digest(seat)
+        except InputError:
+            sound = False
+        if not sound:
+            whose = f"The model of {index.parties[seat]}"
+            yield Check("models", False, f"{whose} was changed by whoever kept the folder.")
+            return
+    if kept:
+        yield passed("models", f"{len(kept)} models match their digests on the chain.")
 
-    summary = read_json(folder / SUMMARY, Summary)
-    ours, stated = (
-        figures(audit.eigenvalues, audit.parties),
-        figures(summary.eigenvalues, summary.parties),
-    )
-    same = len(ours) == len(stated) and np.allclose(ours, stated, rtol=TOLERANCE, atol=TOLERANCE)
-    if same and summary.result_hash == f"0x{result_hash.hex()}":
-        return passed("summary", f"{SUMMARY} states this result's eigenvalues and contributions.")
-    return Check("summary", False, f"{SUMMARY} was changed by whoever kept the folder.")
+
+def summary_digest(folder: Path) -> bytes:
+    return signatures.digest_of("summary", read_json(folder / SUMMARY, dict[str, Any]))
+
+
+def _check_summary(
+    folder: Path, index: RunIndex, history: History, audit: Audit
+) -> tuple[Check, str]:
+    """Also lists the fields that the audit could not work out for itself."""
+    job, stated = history.job, read_json(folder / SUMMARY, dict[str, Any])
+    known: dict[str, Any] = {
+        "version": job.version,
+        "status": audit.status,
+        "job": job.number,
+        "contract": job.contract,
+        "chain_id": job.chain_id,
+        "result_hash": f"0x{history.word(Phase.SOLVE, job.coordinator).hex()}",
+        **msgspec.to_builtins(audit.figures),
+    }
+    if audit.parties:
+        known |= {"parties": msgspec.to_builtins(audit.parties), "eigenvalues": audit.eigenvalues}
+    unchecked = ", ".join(name for name, value in stated.items() if value and name not in known)
+    changed = [name for name, value in known.items() if not _agrees(value, stated.get(name))]
+    if job.version == FORMAT:
+        signer = signatures.signer(summary_digest(folder), index.summary_signature)
+        changed += [] if signer == job.members[INITIATOR] else ["its signature"]
+    if changed:
+        cause = f"{SUMMARY} was changed by whoever kept the folder: see {', '.join(changed)}."
+        return Check("summary", False, cause), unchecked
+    return passed("summary", f"{SUMMARY} is right in {', '.join(known)}."), unchecked
+
+
+def _agrees(ours: object, stated: object) -> bool:
+    if isinstance(ours, dict) and isinstance(stated, dict):
+        return all(_agrees(value, stated.get(name)) for name, value in ours.items())
+    if isinstance(ours, list) and isinstance(stated, list):
+        return len(ours) == len(stated) and all(map(_agrees, ours, stated))
+    if isinstance(ours, float) and isinstance(stated, float | int):
+        return math.isclose(ours, stated, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+    return ours == stated

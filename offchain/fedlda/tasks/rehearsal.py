@@ -23,6 +23,7 @@ from fedlda.errors import JobFailed, Refusal
 from fedlda.files import write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.terms import Terms
+from fedlda.ledger import signatures
 from fedlda.ledger.accounts import new_account, parse_address
 from fedlda.ledger.chain import Chain
 from fedlda.ledger.embedded import EmbeddedProvider
@@ -32,6 +33,7 @@ from fedlda.report.scores import projected_from
 from fedlda.report.summary import Summary
 from fedlda.store.blocks import FolderStore
 from fedlda.tables.rows import Rows
+from fedlda.tasks.audit_run import summary_digest
 from fedlda.tasks.formats import ledger_at
 from fedlda.tasks.run_folder import CHECKERS, INDEX, RECORD, STORE, RunIndex, member_folder
 from fedlda.tasks.services import Services
@@ -72,7 +74,8 @@ def rehearse(
 
     member_folder(out, "").mkdir(parents=True)  # fails if another run has taken the folder since
     places = services.rpc and shareable(services.rpc), kubo.address if kubo else None
-    write_json(out / INDEX, RunIndex(FORMAT, number, ledger.address, names, addresses, *places))
+    index = RunIndex(FORMAT, number, ledger.address, names, addresses, *places)
+    write_json(out / INDEX, index)
     if not kubo:
         (out / STORE).mkdir()
     workplace = Workplace(ledger, kubo or FolderStore((out / STORE).resolve()), executor, observer)
@@ -94,7 +97,11 @@ def rehearse(
         if embedded:
             (out / RECORD).parent.mkdir()
             write_json(out / RECORD, embedded.record())
-    return _conclude(out, ledger.history(number), names, outcomes, solved)
+    done = _conclude(out, ledger.history(number), names, outcomes, solved)
+    signature = signatures.sign(accounts[0], summary_digest(out))
+    digests = [model.digest for model in done.models.values()]
+    write_json(out / INDEX, structs.replace(index, models=digests, summary_signature=signature))
+    return done
 
 
 def _fund(chain: Chain, payer: LocalAccount | None, addresses: list[str]) -> None:

@@ -3,11 +3,9 @@
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
-from fedlda.agents.folder import MODEL
 from fedlda.agents.workplace import Observer
 from fedlda.compute.executor import Executor
 from fedlda.crypto.keys import KEY_BYTES
@@ -21,9 +19,7 @@ from fedlda.tables.options import Options
 from fedlda.tables.rows import Rows, components
 from fedlda.tables.sources import Source, name_of
 from fedlda.tables.table import Table
-from fedlda.tasks.formats import read_model
 from fedlda.tasks.inputs import options_for, reading
-from fedlda.tasks.run_folder import INDEX, member_folder, read_index
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,19 +27,6 @@ class Transformed:
     rows: Rows
     values: pl.DataFrame
     quality: Quality | None = None
-
-
-def load_models(folder: Path) -> dict[str, Model]:
-    """All of a run's, or one data party's."""
-    if not (folder / INDEX).exists():
-        return {folder.resolve().name: read_model(folder / MODEL)}
-    names = read_index(folder).parties
-    models = {name: read_model(member_folder(folder, name) / MODEL) for name in names}
-    found = list(models.values())
-    one_job = len({model.result_hash for model in found}) == 1
-    if not one_job or [model.seat for model in found] != list(range(len(found[0].ranks))):
-        raise InputError(f"The models in {folder} are not those of one job.")
-    return models
 
 
 def transform(
