@@ -113,10 +113,11 @@ def test_text_that_starts_as_compressed_data_does(saved):
         (b"\n<html><body><table><tr><td>id</td>", "HTML.*\n.*save it as"),
         (b'<?xml version="1.0"?><Workbook>', "XML"),
         (b'[{"id": 1}]', "JSON"),
+        (TEXT.removeprefix(HEADER.encode()), "was the header left out"),
         (gzip.compress(TEXT)[:-20], "cut short"),
         (zipped(a=TEXT, b=TEXT), "2 files"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_what_is_not_read_is_named(saved, data, cause):
     with pytest.raises(InputError, match=cause):
@@ -237,6 +238,7 @@ def test_lines_that_are_not_rows(saved, clean, rows, notice):
 
 def test_customers_with_odd_names_are_rows(saved):
     assert read(saved("id,x,z\nShell,1,1\nTotal,2,2\nid,3,3\nBP plc,4,4\n")).sizes == [4]
+    assert read(saved("id,x,z\n1,1,a\n2,2,a\n3,3,a\n4,6,Average\n")).sizes == [4]
     assert read(saved(lines(HEADER, [*ROWS, "admin,0,a,1"]))).sizes == [301]
 
 

@@ -9,10 +9,12 @@ import polars as pl
 from fedlda.tables.options import fold
 
 _TOTAL = (
-    r"(?i)^\s*((.* )?(grand ?|sub-? ?)?(totals?|totale|totaal|sum|summe|gesamt|average|итого)"
+    r"(?i)^\s*((.* )?(grand ?|sub-? ?)?(totals?( \pL+)?|totale|totaal"
+    r"|sum|summe|gesamt|average|итого)"
     r"|[总總合小]\s*[计計]|.*汇总)\s*[:：]?\s*$"
 )
 _NOTE_ROWS = 10
+_LEAST_SUMMED = 10  # in fewer rows, a cell may equal the sum by chance
 
 
 def non_rows(cells: pl.DataFrame, titles: Sequence[str], ids: pl.Series) -> dict[str, list[int]]:
@@ -47,9 +49,12 @@ def _headers(cells: pl.DataFrame, titles: Sequence[str], ids: pl.Series) -> list
 
 def _is_sum(cells: pl.DataFrame, ids: pl.Series, last: int) -> bool:
     """Is the last row unlike the others, and does it hold the sum of a column above it?"""
-    texts = [column[last] for column in cells if column.dtype == pl.String]
     unlike = not re.search("[0-9]", ids[last]) and ids.head(last).str.contains("[0-9]").all()
-    if not unlike and not any(re.search(_TOTAL, text[:100]) for text in texts if text):
+    titled = any(
+        column.slice(last, 1).str.contains(_TOTAL).any() and (column == column[last]).sum() == 1
+        for column in cells.select(pl.selectors.string())
+    )
+    if last < _LEAST_SUMMED or not (unlike or titled):
         return False
     for column in cells[:, 1:]:
         if column.dtype == pl.String or column.dtype.is_numeric():

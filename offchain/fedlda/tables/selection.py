@@ -55,6 +55,8 @@ class _Header:
 
     def advice(self, name: str, role: str = "") -> str:
         titles, hints = self.titles, []
+        if role == "`id`" and 2 * sum(map(_is_number, titles)) >= len(titles):
+            hints.append("The first line looks like a row: was the header left out of the export?")
         if near := get_close_matches(fold(name), [fold(title)[:200] for title in titles], 1):
             hints.append(f"Did you mean {near[0]!r}?")
         listed = ", ".join(repr(title[:40]) for title in titles[:_TITLES_SHOWN])
@@ -64,6 +66,10 @@ class _Header:
         elif role == "`id`" and (unnamed := [title for title in titles if _is_unnamed(title)]):
             hints.append(f"If the column with no name holds the IDs, pass `id` {unnamed[0]!r}.")
         return " ".join(hints)
+
+
+def _is_number(title: str) -> bool:
+    return bool(re.fullmatch(r"\s*[+-]?\d[\d.,/: -]*", title))
 
 
 def _is_unnamed(title: str) -> bool:
