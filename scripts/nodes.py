@@ -9,7 +9,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
 
@@ -94,50 +94,96 @@ def ipfs(url: str, command: str, *arguments: str, **options: str) -> requests.Re
     return requests.post(f"{url}/api/v0/{command}", params=params, timeout=120)
 
 
+class Kubo:
+    """One node. It keeps its repository and its ports when it is stopped and started."""
+
+    def __init__(self, repo: Path) -> None:
+        program = shutil.which("ipfs") or shutil.which(ROOT / "build/kubo/bin/ipfs")
+        if not program:
+            raise NotInstalled("Kubo is not installed: put `ipfs` or `micromamba` on the PATH")
+        self.repo, self._program, self._running = repo, program, ExitStack()
+        # Blocks pass through a small heap, which Go would otherwise collect every few of them.
+        self._env = {"IPFS_PATH": str(repo), "IPFS_TELEMETRY": "off", "GOGC": "400"}
+        repo.mkdir(parents=True)
+        init = [program, "init", "--profile", "test,autoconf-off", "--empty-repo"]
+        subprocess.run(init, env=os.environ | self._env, check=True, capture_output=True)
+        api, port = free_port(), free_port()
+        self.url, self.address = f"http://127.0.0.1:{api}", f"/ip4/127.0.0.1/tcp/{port}"
+        self.identity = self.configure(**_confinement(api, port))["Identity"]["PeerID"]
+
+    def configure(self, **sections: object) -> Any:
+        """Takes effect at the next start."""
+        path = self.repo / "config"
+        config = json.loads(path.read_text()) | sections
+        path.write_text(json.dumps(config))
+        return config
+
+    def start(self, *options: str) -> None:
+        daemon = serving([self._program, "daemon", *options], self._answers, **self._env)
+        self.process = self._running.enter_context(daemon)
+
+    def _answers(self) -> None:
+        ipfs(self.url, "id")
+
+    def stop(self) -> None:
+        self._running.close()
+
+    def dial(self, other: "Kubo") -> bool:
+        return ipfs(self.url, "swarm/connect", f"{other.address}/p2p/{other.identity}").ok
+
+
+@contextmanager
+def kubos(folder: Path, count: int, swarm_key: bool = False) -> Iterator[list[Kubo]]:
+    """Yields running nodes, each peered with all the others."""
+    members = [Kubo(folder / f"kubo{number}") for number in range(count)]
+    key = f"/key/swarm/psk/1.0.0/\n/base16/\n{secrets.token_hex(32)}\n"
+    with ExitStack() as stack:
+        for number, node in enumerate(members):
+            others = [other for other in members if other is not node]
+            peers = [{"ID": other.identity, "Addrs": [other.address]} for other in others]
+            node.configure(Peering={"Peers": peers})
+            if swarm_key:
+                (node.repo / "swarm.key").write_text(key)
+            stack.callback(node.stop)
+            node.start()
+            if not all(map(node.dial, members[:number])):
+                raise RuntimeError("the Kubo nodes did not connect")
+        yield members
+
+
 @contextmanager
 def swarm(folder: Path, count: int) -> Iterator[list[str]]:
-    """Yields the API URLs of Kubo nodes that share a private swarm."""
-    program = shutil.which("ipfs") or shutil.which(ROOT / "build/kubo/bin/ipfs")
-    if not program:
-        raise NotInstalled("Kubo is not installed: put `ipfs` or `micromamba` on the PATH")
-    key = f"/key/swarm/psk/1.0.0/\n/base16/\n{secrets.token_hex(32)}\n"
-    urls: list[str] = []
-    peers: list[str] = []
-    with ExitStack() as stack:
-        for number in range(count):
-            repo, api, port = folder / f"kubo{number}", free_port(), free_port()
-            env = {"IPFS_PATH": str(repo), "IPFS_TELEMETRY": "off", "LIBP2P_FORCE_PNET": "1"}
-            repo.mkdir(parents=True)
-            init = [program, "init", "--profile", "test,autoconf-off", "--empty-repo"]
-            subprocess.run(init, env=os.environ | env, check=True, capture_output=True)
-            identity = _confine(repo / "config", api, port)
-            (repo / "swarm.key").write_text(key)
-            url = f"http://127.0.0.1:{api}"
-            stack.enter_context(serving([program, "daemon"], partial(ipfs, url, "id"), **env))
-            for peer in peers:
-                ipfs(url, "swarm/peering/add", peer).raise_for_status()
-                ipfs(url, "swarm/connect", peer).raise_for_status()
-            urls.append(url)
-            peers.append(f"/ip4/127.0.0.1/tcp/{port}/p2p/{identity}")
-        yield urls
+    """Yields the API URLs of Kubo nodes that are peered with each other."""
+    with kubos(folder, count) as members:
+        yield [node.url for node in members]
 
 
-def _confine(path: Path, api: int, port: int) -> str:
-    config = json.loads(path.read_text())
-    config["Addresses"] = {
-        "API": f"/ip4/127.0.0.1/tcp/{api}",
-        "Gateway": [],
-        "Swarm": [f"/ip4/127.0.0.1/tcp/{port}"],
+def _confinement(api: int, port: int) -> dict[str, Any]:
+    off = {"Enabled": False}
+    beyond = IPv4Network("0.0.0.0/0").address_exclude(IPv4Network("127.0.0.0/8"))
+    filters = [f"/ip4/{block.network_address}/ipcidr/{block.prefixlen}" for block in beyond]
+    return {
+        "Addresses": {
+            "API": f"/ip4/127.0.0.1/tcp/{api}",
+            "Gateway": [],
+            "Swarm": [f"/ip4/127.0.0.1/tcp/{port}"],
+        },
+        "Bootstrap": [],
+        "Discovery": {"MDNS": off},
+        "Routing": {"Type": "none", "DelegatedRouters": []},
+        "AutoConf": off,
+        "AutoTLS": off,
+        "Provide": off,
+        "HTTPRetrieval": off,
+        "DNS": {"Resolvers": {}},
+        "Ipns": {"DelegatedPublishers": []},
+        "Swarm": {
+            "AddrFilters": [*filters, "/ip6/::/ipcidr/0"],
+            "DisableNatPortMap": True,
+            "Transports": {
+                "Network": dict.fromkeys(
+                    ("QUIC", "Relay", "WebRTCDirect", "Websocket", "WebTransport"), False
+                )
+            },
+        },
     }
-    config["Bootstrap"] = []
-    config["Discovery"] = {"MDNS": {"Enabled": False}}
-    config["Routing"] = {"Type": "none", "DelegatedRouters": []}
-    config["AutoConf"] = config["AutoTLS"] = config["Provide"] = {"Enabled": False}
-    config["HTTPRetrieval"] = {"Enabled": False}
-    config["DNS"], config["Ipns"] = {"Resolvers": {}}, {"DelegatedPublishers": []}
-    config["Swarm"] = {
-        "DisableNatPortMap": True,
-        "Transports": {"Network": {"Websocket": False, "Relay": False}},
-    }
-    path.write_text(json.dumps(config))
-    return str(config["Identity"]["PeerID"])
