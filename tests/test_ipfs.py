@@ -1,31 +1,38 @@
 """The store on real Kubo nodes."""
 
 import time
+from collections import Counter
+from dataclasses import replace
 
 import pytest
+import requests
 
 import nodes
-from bench import BANK, COORDINATOR, SHOP, SOON, corrupt
+from bench import BANK, COORDINATOR, SHOP, SOON, Crash, acting, corrupt
 from fedlda import InputError, ServiceError
 from fedlda.crypto import cid
 from fedlda.errors import BadPayload, Reason
-from fedlda.store import blocks, kubo
+from fedlda.jobs.history import Post
+from fedlda.jobs.phases import Phase
+from fedlda.store import api, blocks, kubo, writing
 from fedlda.store.kubo import KuboStore
 from helpers import assert_same_up_to_sign, cli, people, pooled, run_cli, write_csvs
 from test_faults import BROKEN
 
 
-def pins(url):
-    return set(nodes.ipfs(url, "pin/ls", type="recursive").json().get("Keys") or ())
+def pins(url, kind="recursive"):
+    return set(nodes.ipfs(url, "pin/ls", type=kind).json().get("Keys") or ())
 
 
 def test_a_folders_blocks_get_the_same_cids_in_kubo(bench, swarm):
     job, store = bench(), KuboStore(swarm[0])
     job.play()
     for path in (job.folder / "store").iterdir():
-        block = path.read_bytes()
         options = {"cid-codec": "raw" if path.name.startswith("bafk") else "dag-cbor"}
-        assert store._client.block.put(str(path), opts=options)["Key"] == path.name, len(block)
+        sent = requests.post(
+            f"{swarm[0]}/api/v0/block/put", params=options, files={"file": path.read_bytes()}
+        )
+        assert sent.json()["Key"] == path.name
     job.stores = [store]
     assert job.audit().ok
 
@@ -63,15 +70,68 @@ def test_a_missing_payload_times_out_into_a_complaint(bench, swarm, monkeypatch,
 def test_a_payload_that_only_trickles_in_counts_as_missing(swarm, monkeypatch):
     store = KuboStore(swarm[0])
 
-    def trickle(*_, **__):
+    honest = api.Api.stream
+
+    def trickle(node, command, *arguments, **options):
+        if command != "pin/add":
+            yield from honest(node, command, *arguments, **options)
+            return
         for fetched in range(1, 200):
             time.sleep(0.02)
             yield {"Progress": fetched}
         yield {"Pins": ["at last"]}
 
-    monkeypatch.setattr(type(store._client.pin), "add", trickle)
+    monkeypatch.setattr(api.Api, "stream", trickle)
     with pytest.raises(BadPayload, match="missing"):
         store.pin(cid.of(cid.RAW, b"slow"), blocks.Patience(block=5, payload=0.2))
+
+
+def test_a_job_survives_a_collection_after_every_block_and_a_crash(bench, swarm, monkeypatch):
+    job, store = bench(stores=[KuboStore(swarm[0])]), KuboStore(swarm[0])
+    before, put, release, releases = (
+        pins(swarm[0], "all"),
+        KuboStore.put,
+        writing.release,
+        Counter(),
+    )
+
+    def collected(*arguments):
+        put(*arguments)
+        if getattr(acting, "seat", SHOP) == SHOP:  # or a worker thread
+            nodes.ipfs(swarm[0], "repo/gc")
+
+    def crashing(*arguments, **named):
+        releases[acting.seat] += 1
+        if acting.seat == SHOP and releases[SHOP] % 3 == 0:  # with a manifest in its journal
+            raise Crash
+        return release(*arguments, **named)
+
+    monkeypatch.setattr(KuboStore, "put", collected)
+    monkeypatch.setattr(writing, "release", crashing)
+    ended = job.play()
+    assert job.history.phase is Phase.DONE, ended
+    assert_same_up_to_sign(job.whole(400), pooled(*people()))
+    assert not pins(swarm[0], "direct")
+    nodes.ipfs(swarm[0], "repo/gc")
+    assert job.audit().ok
+    assert store.unpin_job(job.history) == sum(bool(p.cid) for p in job.history.posts.values())
+    assert pins(swarm[0], "all") == before
+
+
+def test_unpinning_a_job_takes_what_it_never_posted_and_nothing_of_another(bench, swarm):
+    history, store = bench().history, KuboStore(swarm[2])
+    before, label = pins(swarm[2], "all"), blocks.label_of(history.job)
+    blocks.put(store.holding(f"{label}1"), cid.RAW, b"half sealed")
+    writing.release(store, b"\x01", SOON, label=label)
+    older = writing.release(store, b"\x02", SOON)
+    foreign = writing.release(store, b"\x03", SOON, label=f"{label[:-1]}0/")
+    posts = {
+        (Phase.MASKS, seat): Post(Phase.MASKS, seat, root, (), 0, "")
+        for seat, root in enumerate([older, foreign])
+    }
+    assert store.unpin_job(replace(history, posts=posts)) == 2
+    assert pins(swarm[2], "all") - before == {cid.text(foreign)}
+    assert (store.unpin(foreign), store.unpin(foreign)) == (True, False)
 
 
 def test_a_fetch_is_capped(swarm):
@@ -83,12 +143,13 @@ def test_a_fetch_is_capped(swarm):
 
 
 def test_our_own_node_being_down_blames_nobody(monkeypatch):
-    monkeypatch.setattr(kubo, "OUTAGE_SECONDS", 0)
+    monkeypatch.setattr(api, "OUTAGE_SECONDS", 0)
+    monkeypatch.setattr(kubo, "_CHECK_SECONDS", 0.1)
     store = KuboStore(f"http://me:s3cr3t@127.0.0.1:{nodes.free_port()}")
     for use in (store.check, lambda: store.get(cid.of(cid.RAW, b""), 9, SOON)):
         with pytest.raises(ServiceError) as caught:
             use()
         assert "s3cr3t" not in str(caught.value)
-    for address in ("nonsense", "/nonsense"):
+    for address in ("nonsense", "/nonsense", "http://127.0.0.1:1/?key=s3cr3t"):
         with pytest.raises(InputError):
             KuboStore(address).check()

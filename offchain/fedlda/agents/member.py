@@ -14,7 +14,7 @@ from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
 from fedlda.protocol import join
 from fedlda.store import writing
-from fedlda.store.blocks import Patience
+from fedlda.store.blocks import BlockStore, Lost, Patience, label_of
 from fedlda.store.writing import PayloadWriter
 from fedlda.wire.sections import Draft
 
@@ -76,10 +76,14 @@ class Member:
             raise JobFailed(self.history.describe())
 
     def post(self, phase: Phase, compose: Callable[[PayloadWriter], Draft]) -> None:
-        """Compose at most once: after a restart, what the journal holds is sent again."""
+        """After a restart, what the journal holds is sent again.
+
+        `compose` is called again only if our node has lost what it sealed. It must give the same.
+        """
         self.reach(phase)
+        store, holder = self.workplace.store, f"{label_of(self.job)}{self.me.seat}"
         if (phase, self.me.seat) not in self.history.posts and self.history.running:
-            entry = self.folder.journalled(phase) or self._seal(phase, compose)
+            entry = self.folder.journalled(phase) or self._seal(phase, compose, store)
             if entry.basis != self.history.digest_before(phase):
                 raise Refusal(
                     Reason.OWN_DATA,
@@ -87,20 +91,32 @@ class Member:
                     "from, and a mask must never meet two inputs.",
                     "Create a new job, and use a larger `confirmations`.",
                 )
-            cid = writing.release(self.workplace.store, entry.manifest, self._patience)
+            try:
+                cid = self._release(entry)
+            except Lost as lost:
+                self.workplace.observer.notice(f"{lost.message} Sealing it again.")
+                entry = self._seal(phase, compose, store.holding(holder))
+                cid = self._release(entry)
+            store.let_go(holder)
             self._see(self.workplace.ledger.post(self._account, self.job, phase, cid, entry.words))
         if (phase, self.me.seat) not in self.history.posts:
             raise JobFailed(self.history.describe())
 
-    def _seal(self, phase: Phase, compose: Callable[[PayloadWriter], Draft]) -> Journalled:
+    def _seal(
+        self, phase: Phase, compose: Callable[[PayloadWriter], Draft], store: BlockStore
+    ) -> Journalled:
         keys = self.inbox.keys() if phase > Phase.JOIN else []
-        writer = PayloadWriter(self.workplace.store, self.me, phase, keys)
+        writer = PayloadWriter(store, self.me, phase, keys)
         draft = compose(writer)
         for name, message in draft.messages.items():
             writer.add(name, message)
         entry = Journalled(self.history.digest_before(phase), writer.finish(), draft.words)
         self.folder.journal(phase, entry)
         return entry
+
+    def _release(self, entry: Journalled) -> bytes:
+        store, label = self.workplace.store, label_of(self.job)
+        return writing.release(store, entry.manifest, self._patience, label=label)
 
     @contextmanager
     def taking_part(self) -> Iterator[None]:

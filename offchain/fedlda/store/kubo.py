@@ -1,154 +1,203 @@
-"""A Kubo node as a block store."""
+"""A Kubo node as a block store. Every pin carries a label that names its job."""
 
-import io
-import threading
 import time
-import warnings
-from collections.abc import Callable
+from collections.abc import Generator
 from contextlib import closing
-from ipaddress import ip_address
-from typing import Any, TypeVar
-from urllib.parse import unquote, urlsplit
-
-import ipfshttpclient
-import requests
-import urllib3
-from ipfshttpclient import exceptions
+from copy import copy
+from functools import partial
 
 from fedlda.crypto import cid
-from fedlda.errors import InputError, ServiceError
-from fedlda.store.blocks import Patience, missing
-from fedlda.wire.manifest import BLOCK_BYTES
+from fedlda.errors import ServiceError
+from fedlda.jobs.history import History
+from fedlda.store.api import OUTAGE_SECONDS, Api, Outage, Trouble
+from fedlda.store.blocks import Lost, Patience, label_of, missing
+from fedlda.store.endpoint import API_PATH, endpoint_of
+from fedlda.store.transfer import LARGEST_BLOCK
+from fedlda.store.watch import TRIES, Watch
 
-# The client passes urllib3 an argument that it no longer needs.
-warnings.filterwarnings("ignore", "The 'strict' parameter", module="urllib3")
-
-OUTAGE_SECONDS = 60
-Answer = TypeVar("Answer")
-_BROKEN = (exceptions.Error, requests.RequestException, urllib3.exceptions.HTTPError)
-
-
-def split_address(address: str) -> tuple[str, tuple[str, str] | None]:
-    """A multiaddress, and any user and password, from a multiaddress or an http URL."""
-    if address.startswith("/"):
-        return address, None
-    try:
-        url = urlsplit(address)
-        port = url.port or {"http": 80, "https": 443}[url.scheme]
-    except (ValueError, KeyError):
-        raise InputError("`ipfs` must be a multiaddress or an http URL.") from None
-    try:
-        family = f"ip{ip_address(url.hostname or '').version}"
-    except ValueError:
-        family = "dns"
-    login = (unquote(url.username), unquote(url.password or "")) if url.username else None
-    return f"/{family}/{url.hostname}/tcp/{port}/{url.scheme}", login
+_CHECK_SECONDS = 5  # a wrong address should not take long to show
+_REPORT_SECONDS = 2  # Kubo reports on a pin twice a second, and our probes take a little more
+_READINGS = 3  # of the same wrong bytes, before we believe that they are what the node holds
+_ABSENT = ("not found", "could not find")
 
 
 class KuboStore:
-    def __init__(self, address: str) -> None:
-        self._given = address
-        self.address, self._login = split_address(address)
-        self._local = threading.local()
+    """Holds no connection, so it is safe to share between threads and to send to a worker."""
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return KuboStore, (self._given,)
-
-    @property
-    def _client(self) -> Any:
-        if not hasattr(self._local, "client"):
-            # `connect` refuses every Kubo newer than the library.
-            self._local.client = ipfshttpclient.Client(
-                self.address, session=True, auth=self._login, chunk_size=BLOCK_BYTES, timeout=120
-            )
-        return self._local.client
+    def __init__(self, address: str, authorization: str | None = None) -> None:
+        endpoint = endpoint_of(address, authorization)
+        self._api = Api(endpoint)
+        self._hold: str | None = None
+        # For a file that may be passed on: empty if it needs a path, which may be a key.
+        self.address = endpoint.multiaddress if endpoint.path == API_PATH else ""
 
     def check(self) -> "KuboStore":
-        try:
-            self._client.version(timeout=10)
-        except exceptions.AddressError:
-            raise InputError(f"`ipfs` {self.address} is not the address of an HTTP API.") from None
-        except _BROKEN as error:
-            raise self._outage(error) from None
+        self._api.persist(lambda: self._api.ask("version", wait=_CHECK_SECONDS), _CHECK_SECONDS)
         return self
 
+    def holding(self, label: str) -> "KuboStore":
+        held = copy(self)
+        held._hold = label
+        return held
+
+    def let_go(self, label: str) -> None:
+        self._remove([name for name, given in self._pins("direct", label) if given == label])
+
     def put(self, name: bytes, block: bytes) -> None:
-        codec = "raw" if cid.is_a(cid.RAW, name) else "dag-cbor"
-        options = {"cid-codec": codec, "mhtype": "sha2-256"}
-        stored = self._ask(lambda: self._client.block.put(io.BytesIO(block), opts=options))
-        if stored["Key"] != cid.text(name):
-            raise ServiceError(f"The IPFS node at {self.address} stored a block under another CID.")
+        def attempt() -> None:
+            self._api.upload(name, block)
+            # Pinning fails if a collection came in between, and then we try again.
+            if self._hold is not None and not self._is_pinned(name):
+                options = {"offline": "true", "recursive": "false", "name": self._hold}
+                self._api.ask("pin/add", cid.text(name), wait=OUTAGE_SECONDS, **options)
+
+        self._api.persist(attempt)
 
     def get(self, name: bytes, cap: int, patience: Patience) -> bytes:
-        def read() -> bytes:
-            pieces, size = [], 0
-            options = {"timeout": f"{patience.block}s"}
-            request = self._client.block.get
-            with closing(request(cid.text(name), opts=options, stream=True)) as stream:
-                for piece in stream:
-                    pieces.append(piece)
-                    if (size := size + len(piece)) > cap:
-                        break
-            return b"".join(pieces)[: cap + 1]
+        search = patience.block / TRIES
+        watch, readings = Watch(self._api, name, patience, search), list[bytes]()
 
-        return self._ask(read, wanted=name)
+        def attempt() -> bytes:
+            while (block := self._search(name, cap, search)) is None:
+                watch.stalled()
+            if len(block) > LARGEST_BLOCK or (found := cid.of(cid.kind_of(name), block)) == name:
+                return block[: cap + 1]
+            readings.append(found)
+            if readings.count(found) >= _READINGS:
+                raise self._damaged(name)
+            raise Trouble("it cut a block short")
 
-    def pin(self, root: bytes, patience: Patience) -> None:
-        def follow() -> None:
-            fetched, began = 0, time.monotonic()
-            since = began
-            request = self._client.pin.add
-            with closing(request(cid.text(root), opts={"progress": "true"}, stream=True)) as stream:
-                for report in stream:
-                    if report.get("Pins"):
-                        return
-                    if report.get("Progress", 0) > fetched:
-                        fetched, since = report["Progress"], time.monotonic()
-                    now = time.monotonic()
-                    if now - since > patience.block or now - began > patience.payload:
-                        break
-            raise missing(root)
+        return watch.keep_trying(attempt)
 
-        if not self._is_pinned(root):  # pinning it again would read every block again
-            self._ask(follow, wanted=root)
+    def _search(self, name: bytes, cap: int, seconds: float) -> bytes | None:
+        try:
+            return self._api.download(name, cap, seconds)
+        except Trouble as trouble:
+            if trouble.mentions(*_ABSENT):  # a node that is offline says so at once
+                time.sleep(seconds)
+            elif not trouble.mentions("deadline exceeded"):
+                raise
+        return None
+
+    def _damaged(self, name: bytes) -> ServiceError:
+        """Kubo checks each block as it arrives, so a wrong one is never the sender's doing."""
+        block = cid.text(name)
+        return ServiceError(
+            f"Block {block} is damaged on {self._api.title}.",
+            f"If another node has it, 'ipfs pin rm' what 'ipfs pin ls {block}' names, and "
+            f"'ipfs block rm {block}'. Then run again.",
+        )
+
+    def pin(self, root: bytes, patience: Patience, label: str = "") -> None:
+        watch, most = Watch(self._api, root, patience, _REPORT_SECONDS), 0
+
+        def follow() -> bool:
+            """Gives up early in a stall: Kubo is slow to ask its peers for a block again."""
+            nonlocal most
+            since = time.monotonic()
+            with closing(self._pinning(root, label)) as reports:
+                for before, visited in reports:
+                    if visited == before:
+                        watch.stalled()
+                        if time.monotonic() - since > patience.block / TRIES:
+                            return False
+                        continue
+                    since = time.monotonic()
+                    if visited > most:
+                        most = visited
+                        watch.progressed()
+                    else:
+                        watch.caught_up()
+            return True
+
+        def attempt() -> None:
+            if not self._api.is_online() and self._lacks(root):
+                raise missing(root)
+            while not follow():
+                pass
+
+        watch.keep_trying(attempt)
+
+    def keep(self, root: bytes, block: bytes, label: str = "") -> None:
+        """Even with `offline`, Kubo waits for a lost block. So a stall makes us look for one."""
+        stall = Outage(self._api)
+
+        def attempt() -> None:
+            self.holding(label).put(root, block)
+            try:
+                with closing(self._pinning(root, label)) as reports:
+                    for before, visited in reports:
+                        if visited > before:
+                            stall.end()
+                        elif self._lacks(root):
+                            raise Trouble("it lacks a block")
+                        else:
+                            stall.endure(Trouble("its pinning stands still"))
+            except Trouble:
+                if not self._lacks(root):
+                    raise
+                self._api.remove_pin(cid.text(root))
+                raise Lost(f"Blocks of our own payload are gone from {self._api.title}.") from None
+
+        self._api.persist(attempt)
+
+    def _pinning(self, root: bytes, label: str) -> Generator[tuple[int, int], None, None]:
+        """Until it is pinned: how many blocks were reached at the last report, and at this one."""
+        if self._is_pinned(root):  # pinning it again would first unpin it
+            return
+        visited = 0
+        reports = self._api.stream("pin/add", cid.text(root), progress="true", name=label)
+        with closing(reports):
+            for report in reports:
+                if report.get("Pins"):
+                    return
+                before, visited = visited, report.get("Progress", 0)
+                yield before, visited
+        # We set no time limit, so only the node's own failure ends the stream like this.
+        raise Trouble("it broke off while pinning, as when it stops or its disk is full")
+
+    def _lacks(self, root: bytes) -> bool:
+        try:
+            self._api.ask(
+                "dag/stat", cid.text(root), wait=OUTAGE_SECONDS, offline="true", progress="false"
+            )
+        except Trouble as trouble:
+            if trouble.mentions(*_ABSENT):
+                return True
+            raise
+        return False
 
     def unpin(self, root: bytes) -> bool:
-        if pinned := self._is_pinned(root):
-            self._ask(lambda: self._client.pin.rm(cid.text(root)))
-        return pinned
+        return bool(self._remove([cid.text(root)]))
+
+    def unpin_job(self, history: History) -> int:
+        """Also what was sealed and never posted. Returns the number of payloads.
+
+        A post can name any CID, so a pin that carries another label stays.
+        """
+        label = label_of(history.job)
+        posted = {cid.text(post.cid) for post in history.posts.values()}
+        self._remove(
+            [name for name, given in self._pins("direct", label) if given.startswith(label)]
+        )
+        pins = self._pins("recursive")
+        ours = [name for name, given in pins if given == label or (not given and name in posted)]
+        return self._remove(ours)
+
+    def _remove(self, names: list[str]) -> int:
+        api = self._api
+        return sum(api.persist(partial(api.remove_pin, name)) for name in names)
+
+    def _pins(self, kind: str, label: str = "") -> list[tuple[str, str]]:
+        """The CID and label of each pin of that kind whose label contains `label`."""
+        ask = partial(self._api.ask, "pin/ls", type=kind, names="true", name=label)
+        pins = self._api.persist(ask).get("Keys") or {}
+        return [(name, pin.get("Name", "")) for name, pin in pins.items()]
 
     def _is_pinned(self, root: bytes) -> bool:
-        def look() -> bool:
-            try:
-                return bool(self._client.pin.ls(cid.text(root), type="recursive")["Keys"])
-            except exceptions.ErrorResponse as error:
-                if "not pinned" in str(error):
-                    return False
-                raise
-
-        return self._ask(look)
-
-    def _ask(self, request: Callable[[], Answer], wanted: bytes | None = None) -> Answer:
-        """A node that does not answer is our own trouble, not the sender's."""
-        give_up = time.monotonic() + OUTAGE_SECONDS
-        while True:
-            try:
-                return request()
-            except exceptions.ErrorResponse as error:
-                absent = ("deadline exceeded", "not found", "could not find")
-                if wanted and any(words in str(error) for words in absent):
-                    raise missing(wanted) from None
-                if "context canceled" not in str(error):
-                    raise ServiceError(f"The IPFS node at {self.address} says: {error}") from None
-                broken: Exception = error
-            except _BROKEN as error:
-                broken = error
-            if time.monotonic() > give_up:
-                raise self._outage(broken)
-            time.sleep(0.5)
-
-    def _outage(self, error: Exception) -> ServiceError:
-        return ServiceError(
-            f"Cannot use the IPFS node at {self.address} ({type(error).__name__}).",
-            "Check that Kubo runs and that this is its API address, then run again.",
-        )
+        try:
+            return bool(self._api.ask("pin/ls", cid.text(root), type="recursive")["Keys"])
+        except Trouble as trouble:
+            if trouble.mentions("not pinned"):
+                return False
+            raise

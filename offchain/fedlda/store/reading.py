@@ -14,9 +14,11 @@ from fedlda.jobs.identity import Identity
 from fedlda.jobs.job import Job
 from fedlda.limits import MAX_ROWS
 from fedlda.maths.arrays import Ring
-from fedlda.store.blocks import BlockStore, Patience, fetch
+from fedlda.store.blocks import BlockStore, Patience, fetch, label_of
 from fedlda.wire import manifest, sections
 from fedlda.wire.manifest import BLOCK_BYTES, INDEX_BYTES, PAGE_LINKS, Layout, Link, Manifest
+
+_LARGEST_STRIDE = 1 << 40  # Kubo cannot pin a manifest with a number beyond 64 bits
 
 Meaning = TypeVar("Meaning")
 
@@ -65,6 +67,8 @@ class Payload:
         return manifest.decode(fetch(self._store, name, INDEX_BYTES, self._patience), kind)
 
     def _list(self, section: manifest.Section) -> list[bytes]:
+        if section.stride > _LARGEST_STRIDE:
+            raise BadPayload(Reason.MALFORMED, "a section's stride is out of range")
         count = section.layout.blocks
         names, paged = manifest.targets(section.links, count)
         if not paged:
@@ -80,7 +84,7 @@ class Payload:
         """Also the quick way to fetch from another node."""
         if not self._pinned:
             with blaming(self._post.sender):
-                self._store.pin(self._post.cid, self._patience)
+                self._store.pin(self._post.cid, self._patience, label_of(self._job))
             self._pinned = True
 
     def stream(self, me: Identity, name: str, layout: Layout) -> SectionReader:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from fedlda.crypto import cid
 from fedlda.crypto.keys import KEY_BYTES
 from fedlda.crypto.sealing import ContentKey
-from fedlda.errors import BadPayload, ServiceError
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import Phase
 from fedlda.store.blocks import BlockStore, Patience, put
@@ -65,13 +64,13 @@ class PayloadWriter:
         return manifest.encode(Manifest(1, self._sections)) if self._sections else b""
 
 
-def release(store: BlockStore, finished: bytes, patience: Patience) -> bytes:
-    """Store a manifest, and give its CID. From here on its readers can open the payload."""
+def release(store: BlockStore, finished: bytes, patience: Patience, *, label: str = "") -> bytes:
+    """Store a manifest, and give its CID. From here on its readers can open the payload.
+
+    Our own blocks need no `patience`: one that is lost raises `Lost` at once.
+    """
     if not finished:
         return b""
-    root = put(store, cid.DAG_CBOR, finished)
-    try:
-        store.pin(root, patience)
-    except BadPayload:
-        raise ServiceError("Our IPFS node has lost blocks of our own payload.") from None
+    root = cid.of(cid.DAG_CBOR, finished)
+    store.keep(root, finished, label)
     return root
