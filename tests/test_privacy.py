@@ -34,7 +34,9 @@ def test_no_id_or_name_leaves_its_owner(tmp_path, tables):
     assert found_in("members/shop") == secrets - {"secretclass"}
     assert found_in("chain", "store", "members/coordinator", "members/auditor") == set()
     assert "wangxiaoming" not in log
-    assert (out / "members/bank/secret.json").stat().st_mode & 0o077 == 0
+    secrets_kept = list(out.rglob("secret.json"))
+    assert {path.parent.name for path in secrets_kept} == {"coordinator", "auditor"}
+    assert all(path.stat().st_mode & 0o077 == 0 for path in secrets_kept)
 
 
 def test_nothing_that_the_coordinator_opens_holds_a_name(bench, tables):

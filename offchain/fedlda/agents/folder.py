@@ -4,13 +4,14 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from fedlda.crypto.keys import KEY_BYTES
-from fedlda.errors import InputError
+from fedlda.errors import InputError, JobFailed
 from fedlda.files import damaged, read_json, write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.identity import Identity
@@ -21,20 +22,33 @@ from fedlda.wire.messages import Key
 MODEL = "model.json"
 SUMMARY = "summary.json"
 SECRET = "secret.json"
+ENDING = "ending.json"
 _JOURNAL = "journal.json"
 _LOCK = ".lock"
 _SCRATCH = ".*.part"
 
 
-class Secret(msgspec.Struct, frozen=True):
+class Owner(msgspec.Struct, frozen=True):
+    """The member and the job that a folder is for."""
+
     version: int
     chain_id: int
     contract: str
     job: int
     origin: str
     address: str
+
+
+class Secret(Owner, frozen=True):
     input: str  # the fingerprint of the only input that this secret's masks may meet
     secret: Key
+
+
+class Ending(Owner, frozen=True):
+    """Takes the secret's place once the job has ended."""
+
+    status: str
+    said: str
 
 
 class Journalled(msgspec.Struct, frozen=True):
@@ -48,20 +62,23 @@ class Journal(msgspec.Struct, frozen=True):
     posts: dict[str, Journalled]
 
 
-def _stored_secret(path: Path, history: History) -> Secret:
-    stored, job = read_json(path / SECRET, Secret), history.job
+Owned = TypeVar("Owned", bound=Owner)
+
+
+def _read(file: Path, kind: type[Owned], history: History) -> Owned:
+    stored, job = read_json(file, kind), history.job
     place = (job.chain_id, job.contract, job.number, history.origin)
     if (stored.chain_id, stored.contract, stored.job, stored.origin) != place:
         raise InputError(
-            f"{path} holds another job: job {stored.job} of contract {stored.contract}, as created "
-            f"in block {stored.origin[:12]}.",
+            f"{file.parent} holds another job: job {stored.job} of contract {stored.contract}, as "
+            f"created in block {stored.origin[:12]}.",
             "Each job needs a folder of its own.",
         )
     return stored
 
 
 def identity_in(path: Path, history: History) -> Identity:
-    stored, job = _stored_secret(path, history), history.job
+    stored, job = _read(path / SECRET, Secret, history), history.job
     if stored.address not in job.members:
         raise damaged(path / SECRET, f"its address is not a member of job {job.number}")
     me = Identity(job, job.members.index(stored.address), stored.secret)
@@ -76,28 +93,47 @@ class Folder:
     def __init__(self, path: Path, history: History, seat: int) -> None:
         self.path, self._history, self._address = path, history, history.job.members[seat]
         self._journal = Journal(FORMAT, {})
-        if (path / SECRET).exists():
-            if _stored_secret(path, history).address != self._address:
+        if marks := [path / name for name in (ENDING, SECRET) if (path / name).exists()]:
+            if _read(marks[0], Owner, history).address != self._address:
                 raise InputError(f"{path} belongs to another member.", "Name your own `out`.")
             if (path / _JOURNAL).exists():
                 self._journal = read_json(path / _JOURNAL, Journal)
         elif (Phase.JOIN, seat) in history.posts:
             raise InputError(
                 f"This key joined job {history.job.number} from another folder than {path}.",
-                "Name that `out`." + " If it is lost, `fedlda withdraw`." * history.running,
+                "Name that `out`. If it is lost, `fedlda withdraw` ends a job that still runs.",
             )
         elif {*path.iterdir()} - {path / _LOCK, *path.glob(_SCRATCH)}:
             raise InputError(f"{path} already holds other files.", "Name a new or empty `out`.")
         for left_by_a_crash in path.glob(_SCRATCH):
             left_by_a_crash.unlink()
 
+    @property
+    def _owner(self) -> tuple[int, int, str, int, str, str]:
+        job = self._history.job
+        return FORMAT, job.chain_id, job.contract, job.number, self._history.origin, self._address
+
+    def ending(self) -> Ending | None:
+        file = self.path / ENDING
+        return _read(file, Ending, self._history) if file.exists() else None
+
+    def erase_secret(self) -> None:
+        """Once the job has ended. That is recorded first, so no second secret is ever drawn."""
+        history, file = self._history, self.path / SECRET
+        if file.exists():
+            if not self.ending():
+                ending = Ending(*self._owner, history.phase.title, history.describe())
+                write_json(self.path / ENDING, ending)
+            file.unlink()
+
     def identity(self, fingerprint: str) -> Identity:
         history, job = self._history, self._history.job
+        if ending := self.ending():  # even if a reorganisation has brought the job back
+            raise JobFailed(ending.said, "Our secret for it is erased.")
         if not (self.path / SECRET).exists():
-            place = job.chain_id, job.contract, job.number, history.origin, self._address
-            fresh = Secret(FORMAT, *place, fingerprint, secrets.token_bytes(KEY_BYTES))
+            fresh = Secret(*self._owner, fingerprint, secrets.token_bytes(KEY_BYTES))
             write_json(self.path / SECRET, fresh, mode=0o600)
-        if _stored_secret(self.path, history).input != fingerprint:
+        if _read(self.path / SECRET, Secret, history).input != fingerprint:
             raise InputError(
                 f"The input has changed since this member joined job {job.number}, and a mask must "
                 "never meet two inputs.",
@@ -115,6 +151,7 @@ class Folder:
 
 @contextmanager
 def open_folder(path: Path, history: History, seat: int) -> Iterator[Folder]:
+    history.job.require_playable()
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file.", "`out` names a folder.")
     path.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 from eth_account.signers.local import LocalAccount
 
 from fedlda.agents.consent import Consent
+from fedlda.agents.erasure import erasing_secret, recall
 from fedlda.agents.folder import MODEL
 from fedlda.agents.member import seat_of
 from fedlda.agents.scoring import score
@@ -66,7 +67,10 @@ def hold_data(
 ) -> Summary | ScoringSummary:
     workplace, account, history = member.workplace, member.account, member.history
     job, executor = history.job, workplace.executor
+    if ended := recall(history, member.seat, out):
+        return ended
     consent.check(job, member.seat)
+    erasing = erasing_secret(workplace.ledger, history, member.seat, out)
     options = replace(options, exact_ids=job.terms.exact_ids)
     if job.terms.scores:
         if not model:
@@ -75,7 +79,8 @@ def hold_data(
             )
         saved = read_model(model / MODEL)
         read = partial(read_table, file, options.for_model(saved), executor)
-        return score(workplace, account, history, saved, read, consent, out)
+        with erasing:
+            return score(workplace, account, history, saved, read, consent, out)
 
     if model or (member.seat == INITIATOR and not options.label):
         hint = "The initiator passes `label`, and nobody passes `model`."
@@ -87,4 +92,5 @@ def hold_data(
         table = read_table(file, options, executor)
         return Holding(table, read_recency(file, table, job.terms, holdout_by))
 
-    return train(workplace, account, history, bring, consent, out).summary
+    with erasing:
+        return train(workplace, account, history, bring, consent, out).summary

@@ -14,6 +14,7 @@ from msgspec import structs
 from fedlda.agents.auditor import observe
 from fedlda.agents.consent import Consent
 from fedlda.agents.coordinator import coordinate
+from fedlda.agents.erasure import erasing_secret
 from fedlda.agents.outputs import write_findings, write_rows
 from fedlda.agents.training import Holding, Outcome, train
 from fedlda.agents.workplace import Observer, Workplace
@@ -84,7 +85,8 @@ def rehearse(
 
     def party(holding: Holding, account: LocalAccount) -> Outcome:
         folder = member_folder(out, holding.table.name)
-        return train(workplace, account, history, lambda: holding, consent, folder)
+        with erasing_secret(ledger, history, addresses.index(account.address), folder):
+            return train(workplace, account, history, lambda: holding, consent, folder)
 
     agents: list[Callable[[], Any]] = [
         *(partial(party, *pair) for pair in zip(holdings, accounts, strict=False)),

@@ -1,0 +1,50 @@
+"""A data party's secret lasts only as long as its job. Without it, no key opens a row or an ID."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedlda.agents.folder import ENDING, SECRET, SUMMARY, open_folder
+from fedlda.errors import JobFailed, Refusal
+from fedlda.files import read_json
+from fedlda.jobs.history import History
+from fedlda.jobs.phases import Phase
+from fedlda.report.summary import ScoringSummary, Summary
+
+if TYPE_CHECKING:
+    from fedlda.ledger.ledger import Ledger
+
+
+@contextmanager
+def erasing_secret(ledger: "Ledger", history: History, seat: int, out: Path) -> Iterator[None]:
+    """Around a data party's agent. After any other error it may still have outputs to write."""
+
+    def erase() -> None:
+        ended = ledger.history(history.job.number)
+        if not ended.running and (out / SECRET).exists():
+            with open_folder(out, ended, seat) as folder:
+                folder.erase_secret()
+
+    try:
+        yield
+    except (JobFailed, Refusal):
+        erase()
+        raise
+    erase()
+
+
+def recall(history: History, seat: int, out: Path) -> Summary | ScoringSummary | None:
+    """How the job ended, if nothing is left to do. That takes neither the input nor a payload."""
+    failed = history.phase is Phase.FAILED and (out / SECRET).exists()
+    if not (failed or (out / ENDING).exists()):
+        return None
+    with open_folder(out, history, seat) as folder:
+        folder.erase_secret()
+        ending = folder.ending()
+    assert ending
+    if ending.status != Phase.DONE.title:
+        raise JobFailed(ending.said)
+    if Phase.SOLVE in history.job.turns:
+        return read_json(out / SUMMARY, Summary)
+    return read_json(out / SUMMARY, ScoringSummary)
