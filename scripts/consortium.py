@@ -138,6 +138,7 @@ def main() -> None:
         if any(statuses):
             sys.exit("An agent failed.")
         print(consortium.ask(4, "audit", job, "--auditor", consortium.out(job, 4)))
+        print(consortium.ask(4, "verify", consortium.out(job, 4) / "certificate.json"))
         gap = gap_to_pooled(consortium, job, files, ID, LABEL)
         print(f"\nThe three parts add up to pooled scikit-learn within {gap:.1e}.")
         sys.exit(0 if gap < 1e-6 else 1)

@@ -50,6 +50,8 @@ def test_each_member_pins_what_it_sends_and_reads(bench, swarm):
     job.play()
     assert_same_up_to_sign(job.whole(400), pooled(*people()))
     posts = [post for post in job.history.posts.values() if post.cid]
+    job.stores = job.stores[1:]
+    job.audit()
     assert {cid.text(post.cid) for post in posts} <= pins(swarm[1])  # the auditor's node
     private = {
         cid.text(p.cid) for p in posts if p.phase.title in ("Tags", "Submit") and p.sender < 2

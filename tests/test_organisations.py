@@ -12,11 +12,18 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
+from msgspec import structs
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import nodes
 from consortium import FEDLDA, Consortium
-from fedlda.ledger.accounts import new_account
+from fedlda.audit.certificate import Certificate
+from fedlda.cli import fedlda as commands
+from fedlda.files import read_json as read_document
+from fedlda.files import write_json
+from fedlda.ledger.accounts import load_account, new_account
+from fedlda.ledger.signatures import sign
 from helpers import (
     assert_same_up_to_sign,
     cli,
@@ -119,6 +126,63 @@ def test_killed_agents_finish_and_post_nothing_twice(members, trained):
     audit = json.loads(members.ask(4, "audit", job, "--auditor", members.out(job, 4), "--json"))
     assert audit["parties"] == read_json(members.out(job, 3) / "summary.json")["parties"]
     assert "public audit passed" in members.ask(2, "audit", job)
+    assert (
+        json.loads(members.ask(2, "status", job, "--json"))["verdict"] == audit["verdict"] == "pass"
+    )
+
+
+def test_a_data_party_keeps_no_secret_and_reports_the_end_again(members, trained, files):
+    job, ended, _ = trained
+    kept = [(members.out(job, seat) / "secret.json").exists() for seat in range(5)]
+    assert kept == [False, False, False, True, True]
+    for seat in (0, 4):
+        assert (
+            members.ask(seat, *members.arguments(job, seat, files[::-1], "id", "y"))
+            == ended[seat].stdout.strip()
+        )
+    assert not (members.out(job, 0) / "secret.json").exists()
+
+
+def changes(value):
+    """The document with one field changed, for each field in turn."""
+    if isinstance(value, dict):
+        yield value | {"more": 1}
+        yield from (value | {key: new} for key, old in value.items() for new in changes(old))
+    elif isinstance(value, list):
+        yield value[1:] if value else ["x"]
+        yield from ([new, *value[1:]] for old in value[:1] for new in changes(old))
+    elif isinstance(value, str):
+        yield {"pass": "fail"}.get(value, value[:-1] + ("0" if value[-1:] != "0" else "1"))
+    else:
+        yield not value if isinstance(value, bool) else (value or 0) + 1
+
+
+def test_a_certificate_fails_when_any_field_is_changed(members, trained, tmp_path):
+    path = members.out(trained[0], 4) / "certificate.json"
+    assert "The chain holds this certificate" in members.ask(1, "verify", path)
+    said = cli("verify", path).stdout
+    assert f"Signed by {members.addresses[4]}. Only the signature was checked" in said
+    shares = read_json(members.out(trained[0], 3) / "summary.json")["parties"]
+    assert [p["share"] for p in read_json(path)["parties"]] == [
+        round(p["share"], 2) for p in shares
+    ]
+    for changed in changes(read_json(path)):
+        (tmp_path / "changed.json").write_text(json.dumps(changed))
+        assert (
+            CliRunner()
+            .invoke(commands, ["verify", str(tmp_path / "changed.json")], catch_exceptions=False)
+            .exit_code
+        )
+
+    # Even the auditor cannot sign another one afterwards.
+    other = structs.replace(read_document(path, Certificate), not_verified=[])
+    key = load_account(members.key(4), members.password)
+    write_json(tmp_path / "other.json", structs.replace(other, signature=sign(key, other.digest)))
+    cli("verify", tmp_path / "other.json")
+    assert (
+        "does not hold its hash"
+        in cli("verify", tmp_path / "other.json", "--rpc", members.rpc, status=1).stdout
+    )
 
 
 def test_two_jobs_at_once_with_the_same_keys(members, tmp_path):
@@ -135,6 +199,16 @@ def test_two_jobs_at_once_with_the_same_keys(members, tmp_path):
     assert (
         len(nodes.ipfs(members.ipfs[1], "pin/ls", type="recursive").json()["Keys"]) == before - 14
     )
+
+    for seat in (0, 2):
+        members.ask(seat, "unpin", jobs[0])
+    for node in members.ipfs:
+        nodes.ipfs(node, "repo/gc")
+    members.ask(0, "verify", members.out(jobs[0], 4) / "certificate.json")
+    audit = json.loads(
+        members.ask(4, "audit", jobs[0], "--auditor", members.out(jobs[0], 4), "--json")
+    )
+    assert any("14 of 14 payloads have been erased" in check["detail"] for check in audit["checks"])
 
 
 def test_scoring_new_people(members, trained, files, tmp_path):
@@ -184,6 +258,8 @@ def test_nothing_is_posted_without_consent_or_a_sound_file(members, files, tmp_p
     assert f"{members.addresses[1]} stopped it" in members.ask(1, "withdraw", job)
     status = json.loads(members.ask(2, "status", job, "--json"))
     assert (status["phase"], status["complaints"][0]["sender"]) == ("Failed", members.addresses[1])
+    assert "no verdict" in members.refusal(1, "unpin", job)
+    members.ask(1, "unpin", job, "--force")
 
 
 def test_status_the_lock_and_ctrl_c_while_waiting(members, files, stack):

@@ -1,4 +1,4 @@
-"""The auditor: it joins, so that payloads are sealed to it, and keeps them for `fedlda audit`."""
+"""The auditor: it joins, so that payloads are sealed to it, and keeps them for its audit."""
 
 from pathlib import Path
 
@@ -19,12 +19,16 @@ def observe(workplace: Workplace, account: LocalAccount, history: History, out: 
         with member.taking_part():
             for phase in job.turns:
                 member.wait_until(job.after(phase))
-                for post in member.history.posts.values():
-                    if post.phase is phase and post.cid:
-                        _keep(member, phase, post.sender)
+                # The coordinator's node holds the largest too, so our copy need not slow the job.
+                if phase not in (Phase.TAGS, Phase.SUBMIT) and not member.history.verdict:
+                    for sender in job.due(phase):
+                        _keep(member, phase, sender)
 
 
 def _keep(member: Member, phase: Phase, sender: int) -> None:
+    post = member.history.posts.get((phase, sender))
+    if not (post and post.cid):
+        return
     try:
         member.inbox.payload(phase, sender).pin()
     except MemberFault as fault:

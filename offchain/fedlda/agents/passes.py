@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedlda.agents.member import Member
 from fedlda.agents.spans import Span, spans_of
 from fedlda.encoding import drift, features, products
 from fedlda.encoding.features import Encoder
@@ -27,6 +27,9 @@ from fedlda.store.writing import PayloadWriter, SectionWriter
 from fedlda.tables.rows import Rows
 from fedlda.wire import messages
 from fedlda.wire.manifest import Layout
+
+if TYPE_CHECKING:  # `check` measures rows too, and need not load the chain's libraries
+    from fedlda.agents.member import Member
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +79,7 @@ def measure(rows: Rows, terms: Terms, limited: bool = True) -> Measured:
     return Measured(standard, axes, used, notices)
 
 
-def seal_labels(member: Member, payload: PayloadWriter, rows: Rows) -> None:
+def seal_labels(member: "Member", payload: PayloadWriter, rows: Rows) -> None:
     executor, classes = member.workplace.executor, len(rows.classes)
     sets, codes = labels.label_sets(member.me, rows.to_job(rows.labels), classes)
     width = len(codes) * classes
@@ -98,7 +101,7 @@ def seal_label_span(
 
 
 def seal_rows(
-    member: Member, payload: PayloadWriter, rows: Rows, prepared: Preparation, plan: submit.Plan
+    member: "Member", payload: PayloadWriter, rows: Rows, prepared: Preparation, plan: submit.Plan
 ) -> Products:
     executor, table, shapes = member.workplace.executor, rows.table, plan.shapes
     width = submit.rows_width(shapes, plan.claims, plan.seat)

@@ -41,16 +41,20 @@ def audit_job(
             )
         replay = replaying(Inbox(store, me, history, public.PATIENCE), executor)
 
+    blocks, lacks = public.check_blocks(history, store, executor)
+    if lacks and all(check.ok for check in blocks):
+        replay = None  # the payloads are erased, and the certificate stands for them
     checks = [
         passed("contract code", f"{ledger.address} holds the fedlda contract."),
         public.check_phases(history),
-        *public.check_blocks(history, store, executor),
+        *blocks,
         *(replay.run().checks if replay else ()),
     ]
     shown = {address for check in checks for address in check.accused}
     result_hash = ledger.result_hash(job.terms.scores or number)
     checks.append(public.check_complaints(history, shown, full=bool(replay)))
     checks.append(public.check_confirmations(history, ledger.phase(number), result_hash))
+    checks += public.check_verdict(history)
 
     parties, eigenvalues, figures = None, None, {}
     if replay and (found := replay.recomputed):
@@ -69,9 +73,11 @@ def audit_job(
         parties=parties,
         eigenvalues=eigenvalues,
         figures=figures,
+        verdict=history.verdict.word if history.verdict else "",
+        lacks_payloads=lacks,
         timeline=_timeline(history),
         not_verified=[
-            *_gaps(history, bool(replay)),
+            *_gaps(history, bool(replay), lacks),
             *(replay.gaps() if parties and replay else ()),
         ],
     )
@@ -92,15 +98,20 @@ def _timeline(history: History) -> list[Step]:
     ]
 
 
-def _gaps(history: History, full: bool) -> list[str]:
+def _gaps(history: History, full: bool, lacks: bool) -> list[str]:
     terms = history.job.terms
     gaps = {
-        "What the payloads hold, and whether the result is right: that takes `auditor`.": not full,
+        "What the payloads hold, and whether the result is right: that takes `auditor`.": (
+            not full and not lacks
+        ),
+        "What the erased payloads held: the auditor's certificate says what it found in them.": (
+            not full and lacks and bool(history.verdict)
+        ),
         "That each party's rows, and the initiator's labels, are true.": True,
         "Mask seeds and pair secrets, which only the data parties can check.": True,
         "That participants' class sums come from the rows that they sent: clear labels have no "
         "decoy check.": terms.clear_labels,
-        "The joint parts, which only the initiator can open.": terms.joint,
+        "The participants' parts, which only the initiator can open.": terms.sends_parts,
         "That the coordinator and the auditor collude with no data party.": True,
     }
     return [gap for gap, applies in gaps.items() if applies]

@@ -8,7 +8,7 @@ from fedlda.jobs.job import Job
 from fedlda.report.summary import Party
 
 
-class Check(msgspec.Struct, frozen=True):
+class Check(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     ok: bool
     detail: str
@@ -47,6 +47,8 @@ class Audit(msgspec.Struct, frozen=True, omit_defaults=True):
     figures: dict[str, object] = {}  # the others that were recomputed, named as in a summary
     timeline: list[Step] = []
     not_verified: list[str] = []
+    verdict: str = ""  # the auditor's on the chain: "pass" or "fail"
+    lacks_payloads: bool = False
 
     def describe(self) -> str:
         lines = [

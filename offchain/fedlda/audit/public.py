@@ -1,19 +1,22 @@
 """The checks that need no key."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from fedlda.audit.findings import Check, failed, passed
 from fedlda.compute.executor import Executor
 from fedlda.errors import MemberFault, Reason, blaming
-from fedlda.jobs.history import History, when
+from fedlda.jobs.history import History, Post, when
 from fedlda.jobs.phases import Phase
 from fedlda.store.blocks import BlockStore, Patience, fetch
 from fedlda.store.reading import Payload
 from fedlda.wire.manifest import BLOCK_BYTES
 
 PATIENCE = Patience(block=10, payload=math.inf)
+_AFTER_VERDICT = Patience(block=3, payload=math.inf)
+_AT_ONCE = 8
 # A full audit reads the very bytes that such a complaint is about.
 _DECIDABLE = {
     Reason.GUARD,
@@ -51,26 +54,54 @@ def _verify_block(store: BlockStore, sender: int, name: bytes) -> int:
         return len(fetch(store, name, BLOCK_BYTES, PATIENCE))
 
 
-def check_blocks(history: History, store: BlockStore, executor: Executor) -> Iterator[Check]:
-    sizes: list[int] = []
-    whole = True
-    for post in history.posts.values():
-        if not post.cid:
-            continue
+def check_blocks(
+    history: History, store: BlockStore, executor: Executor
+) -> tuple[list[Check], bool]:
+    """Also says whether any payload is gone."""
+    # The auditor has seen them all, so a payload that is gone now was erased, and accuses nobody.
+    certified = bool(history.verdict and history.verdict.passed)
+    patience = _AFTER_VERDICT if certified else PATIENCE
+
+    def sizes_of(post: Post) -> list[int] | MemberFault:
         try:
-            payload = Payload(store, history.job, post, PATIENCE)
+            payload = Payload(store, history.job, post, patience)
             payload.pin()
             names = [name for blocks in payload.blocks.values() for name in blocks]
             work = partial(_verify_block, store, post.sender)
-            sizes += executor.map(work, names, label="Checking blocks")
+            return list(executor.map(work, names, label="Checking blocks"))
         except MemberFault as fault:
-            whole, cause = False, f"In a {post.phase.title} payload, {fault.message}."
-            yield failed("blocks", history.job, fault.accused, cause)
-    if whole:
-        counted = f"{len(sizes):,} blocks of {sum(sizes):,} bytes"
-        yield passed(
-            "blocks", f"{counted} match their CIDs, and are addressed to the right members."
+            return fault
+
+    posts = [post for post in history.posts.values() if post.cid]
+    with ThreadPoolExecutor(_AT_ONCE) as pool:  # a missing payload shows only by a wait
+        found = list(zip(posts, pool.map(sizes_of, posts), strict=True))
+    faults = [(post, fault) for post, fault in found if isinstance(fault, MemberFault)]
+    gone = sum(fault.reason is Reason.UNAVAILABLE for _, fault in faults)
+    checks = [
+        failed(
+            "blocks",
+            history.job,
+            fault.accused,
+            f"In a {post.phase.title} payload, {fault.message}.",
         )
+        for post, fault in faults
+        if not (certified and fault.reason is Reason.UNAVAILABLE)
+    ]
+    sizes = [size for _, each in found if isinstance(each, list) for size in each]
+    said = (
+        f"{len(sizes):,} blocks of {sum(sizes):,} bytes match their CIDs, and are addressed to the "
+        "right members."
+    )
+    if gone:
+        said = f"{gone} of {len(posts)} payloads have been erased since the verdict. {said}"
+    return checks or [passed("blocks", said)], bool(gone)
+
+
+def check_verdict(history: History) -> list[Check]:
+    if not (verdict := history.verdict):
+        return []
+    said = f"{verdict.describe()} Its certificate's hash is 0x{verdict.certificate_hash.hex()}."
+    return [Check("verdict", verdict.passed, said)]
 
 
 def check_complaints(history: History, shown: Collection[str], full: bool) -> Check:

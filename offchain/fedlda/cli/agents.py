@@ -8,6 +8,7 @@ import click
 
 from fedlda.cli import flags
 from fedlda.cli.output import say
+from fedlda.errors import JobFailed
 
 if TYPE_CHECKING:
     from fedlda.tasks.organisation import Seated
@@ -81,12 +82,16 @@ def coordinator(out: Path, **given: Any) -> None:
 @click.command()
 @flags.together(flags.job, _member)
 def auditor(out: Path, **given: Any) -> None:
-    """Join a job and keep its payloads, for `fedlda audit`."""
-    from fedlda.agents.auditor import observe
+    """Audit a job when it ends, post the verdict, and write the certificate."""
+    from fedlda.audit.certificate import CERTIFICATE
+    from fedlda.tasks.certifying import audit_to_verdict
 
     with _seated("auditor", given) as member:
-        observe(member.workplace, member.account, member.history, out)
-    say(f"Job {given['job']} is Done. To check it: fedlda audit {given['job']} --auditor {out}")
+        certificate = audit_to_verdict(member.workplace, member.account, member.history, out)
+        ended = member.workplace.ledger.history(given["job"])
+    say(f"{certificate.describe()}\nCertificate: {out / CERTIFICATE}")
+    if certificate.verdict != "pass":
+        raise JobFailed(f"{ended.describe()} It did not pass its audit.")
 
 
 COMMANDS = [initiator, participant, coordinator, auditor]

@@ -129,19 +129,35 @@ def audit(target: str, auditor: Path | None, as_json: bool, **given: Any) -> Non
 
 
 @click.command()
+@click.argument("certificate_file", metavar="CERTIFICATE", type=flags.FILE)
+@flags.together(flags.rpc(envvar="FEDLDA_RPC", show_envvar=True), flags.as_json)
+def verify(certificate_file: Path, as_json: bool, **given: Any) -> None:
+    """Check an auditor's certificate: its signature, and with a node, the chain."""
+    from fedlda.audit import certificate as certificates
+    from fedlda.files import read_json
+
+    certificate = read_json(certificate_file, certificates.Certificate)
+    found = certificates.verify(certificate, None)
+    if given["rpc"] and not found.problems:
+        ledger = flags.services_of(given | {"contract": certificate.contract}).ledger().verified()
+        found = certificates.verify(certificate, ledger.history(certificate.job))
+    if as_json:
+        say_json(found)
+    else:
+        say(found.describe() if found.problems else f"{certificate.describe()}\n{found.describe()}")
+    click.get_current_context().exit(0 if found.ok else 1)
+
+
+@click.command()
 @flags.together(flags.job, _reader, from_environment(flags.ipfs))
-def unpin(job: int, **given: Any) -> None:
-    """Let your IPFS node drop an ended job's payloads.
+@flags.flag("--force", "Unpin though the auditor has given no verdict.")
+def unpin(job: int, force: bool, **given: Any) -> None:
+    """Let your IPFS node drop an ended job's payloads."""
+    from fedlda.tasks.unpinning import unpin_job
 
-    Once no node holds them, an audit fails: it cannot tell unpinned blocks from withheld ones.
-    """
     services = flags.services_of(given)
-    history, store = services.ledger().verified().history(job), services.kubo()
-    if history.running:
-        raise InputError(history.describe(), "Its members still need the payloads.")
-    removed = sum(store.unpin(post.cid) for post in history.posts.values() if post.cid)
+    removed = unpin_job(services.ledger().verified().history(job), services.kubo(), force)
     say(f"Unpinned {removed} payloads of job {job}. `ipfs repo gc` frees their space.")
-    say("An audit of the job needs some node, such as the auditor's, to keep them.", err=True)
 
 
-COMMANDS = [audit, keygen, deploy, create, status, withdraw, unpin]
+COMMANDS = [audit, verify, keygen, deploy, create, status, withdraw, unpin]

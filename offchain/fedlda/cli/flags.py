@@ -24,6 +24,7 @@ Decorator = Callable[[Any], Any]
 
 PATH = click.Path(path_type=Path)
 TABLE = file_flags.TABLE
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 JOB = click.IntRange(1, 2**63)
 
@@ -68,8 +69,7 @@ def contract(**settings: Any) -> Decorator:
 
 
 def key(text: str = "Your keystore file.", **settings: Any) -> Decorator:
-    kind = click.Path(exists=True, dir_okay=False, path_type=Path)
-    return click.option("--key", type=kind, help=text, **settings)
+    return click.option("--key", type=FILE, help=text, **settings)
 
 
 def from_environment(option: Callable[..., Decorator]) -> Decorator:

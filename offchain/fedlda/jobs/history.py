@@ -36,6 +36,10 @@ class Verdict:
     time: int
     transaction: str
 
+    @property
+    def word(self) -> str:
+        return "pass" if self.passed else "fail"
+
     def describe(self) -> str:
         found = "a pass" if self.passed else "a failure"
         return f"The auditor's verdict is {found}, given at {when(self.time)}."

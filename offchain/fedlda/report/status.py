@@ -25,6 +25,7 @@ class Status(msgspec.Struct, frozen=True):
     members: dict[str, str]
     terms: str
     summary: str
+    verdict: str | None  # the auditor's: "pass" or "fail"
 
     def describe(self) -> str:
         members = (
@@ -44,6 +45,7 @@ def status_of(history: History, now: float) -> Status:
             Objection(job.members[complaint.sender], accused, reason.name, reason.text)
         )
     awaited = history.awaited if history.running else history.late
+    verdict = history.verdict
     return Status(
         FORMAT,
         job.number,
@@ -53,5 +55,6 @@ def status_of(history: History, now: float) -> Status:
         objections,
         {job.title(seat): job.members[seat] for seat in job.seats},
         job.describe_terms(),
-        history.describe(),
+        f"{history.describe()} {verdict.describe()}" if verdict else history.describe(),
+        verdict.word if verdict else None,
     )

@@ -31,7 +31,7 @@ def run(
     label: str,
     out: Path,
     terms: Terms,
-    file_options: Mapping[str, Sequence[str]],
+    file_options: Mapping[str, object],
     services: Services,
     observer: Observer,
     holdout_by: str | None = None,

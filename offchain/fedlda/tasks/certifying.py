@@ -1,0 +1,37 @@
+"""The auditor's whole job: keep the payloads, audit at the end, and post its verdict."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from eth_account.signers.local import LocalAccount
+
+from fedlda.agents.auditor import observe
+from fedlda.agents.workplace import Workplace
+from fedlda.audit.auditing import audit_job
+from fedlda.audit.certificate import CERTIFICATE, Certificate, certify
+from fedlda.errors import InputError, JobFailed, ServiceError
+from fedlda.files import read_json, write_json
+from fedlda.jobs.history import History
+
+
+def audit_to_verdict(
+    workplace: Workplace, account: LocalAccount, history: History, out: Path
+) -> Certificate:
+    ledger, number, path = workplace.ledger, history.job.number, out / CERTIFICATE
+    with suppress(JobFailed):  # a job that failed is audited too
+        observe(workplace, account, history, out)
+    history = ledger.history(number)
+    if not path.exists():
+        if history.verdict:
+            raise InputError(f"Job {number} has its verdict, but {path} is gone.", "Restore it.")
+        audit = audit_job(ledger, number, workplace.store, workplace.executor, out)
+        if audit.lacks_payloads:
+            raise ServiceError(
+                f"{history.describe()} We lack some of its payloads, so we give no verdict yet.",
+                "Run this again once their senders' IPFS nodes can be reached.",
+            )
+        # Written first, so that a hash on the chain always has its certificate.
+        write_json(path, certify(account, history, audit))
+    certificate = read_json(path, Certificate)
+    ledger.attest(account, history.job, certificate.verdict == "pass", certificate.digest)
+    return certificate
