@@ -1,0 +1,124 @@
+"""Fixed vectors for the keys, commitments and messages of format 2.
+
+Members on different releases must compute the same bytes. If this fails, the format has changed,
+and needs a new version; `vectors.json` is never regenerated to make it pass.
+"""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.linalg import hadamard
+
+from fedlda.crypto import cid, keys, tags
+from fedlda.crypto.sealing import ContentKey
+from fedlda.encoding.features import Feature
+from fedlda.encoding.model import Model
+from fedlda.jobs.identity import Identity
+from fedlda.jobs.job import Job
+from fedlda.jobs.phases import Phase
+from fedlda.jobs.terms import Terms, encode_method
+from fedlda.maths.lda import Projection
+from fedlda.maths.ring import add_up
+from fedlda.protocol import join, labels, masks, matching, parts, publish, solve, submit, unmask
+from fedlda.protocol.preparation import Preparation
+from fedlda.protocol.shapes import Shape, Shapes
+from fedlda.wire import manifest, sections
+from helpers import read_json
+
+VECTORS = Path(__file__).with_name("vectors.json")
+ROWS, PARTIES = 64, range(3)
+TERMS = Terms(epsilon=4.0, joint=True, holdout=0.25)
+JOB = Job(7, "0x" + "c0" * 20, 3, tuple(f"0x{seat:040}" for seat in range(5)), 3, TERMS)
+MEMBERS = [Identity(JOB, seat, bytes([seat]) * 32) for seat in JOB.seats]
+
+
+def played():
+    """One job's pure steps, on rows that floats hold exactly."""
+    found = {"job id": JOB.id, "method": encode_method(TERMS)}
+
+    def note(name, draft):
+        found.update({f"{name}: word {i}": word for i, word in enumerate(draft.words)})
+        found.update(
+            {f"{name}: {section}": bytes(data) for section, data in draft.messages.items()}
+        )
+        return draft
+
+    public = [note(f"join {me.seat}", join.send_key(me)).words[0] for me in MEMBERS]
+    pairs = [masks.pair_secrets(MEMBERS[e], public) for e in PARTIES]
+    sent = [note(f"masks {e}", masks.commit_masks(MEMBERS[e], pairs[e])) for e in PARTIES]
+    seeds, words = [one.messages["seed"] for one in sent], [one.words for one in sent]
+    agreed = [masks.check_masks(MEMBERS[e], pairs[e], seeds, words) for e in PARTIES]
+
+    ids = b"".join(b"person %03d" % number for number in range(ROWS + 8))
+    hashed = tags.cmac_all(agreed[0].tag_key, ids, np.full(ROWS + 8, 10))
+    own, held_out = matching.sort_tags(hashed, np.ones(ROWS + 8, bool)), np.arange(ROWS + 8) < 8
+    for e in (0, 1):
+        note(f"tags {e}", matching.send_tags(MEMBERS[e], own, held_out, waives=True))
+    chosen = matching.seeds_of(MEMBERS[3])
+    match = matching.match([own.tags] * 3, held_out[own.rows], False, chosen.order)
+    note("match", matching.send_match(MEMBERS[3], match))
+    alignment = matching.align(MEMBERS[1], own, None, match.extent, match.indices[1])
+
+    stated = [Shape(2, 2, 2, 0 if e else 2, alignment.digest) for e in PARTIES]
+    shapes, classes = Shapes(TERMS, ROWS, stated), (np.arange(ROWS) % 3 == 0).astype(np.uint8)
+    position = note("labels", labels.send_shape(MEMBERS[0], stated[0])).words[0]
+    sets, codes = labels.label_sets(MEMBERS[0], classes, 2)
+    found["label sets"] = (padded := labels.label_block(sets, 0, codes)).tobytes()
+
+    prepared, received, sums = Preparation([], None, ROWS, np.eye(2), np.eye(2)), [], []
+    for e in PARTIES:
+        plan = submit.plan_submit(MEMBERS[e], shapes, agreed[e], prepared)
+        rows = submit.to_ring(plan, hadamard(ROWS, float)[:, 1 + 2 * e : 3 + 2 * e])
+        block, products = submit.mask_block(
+            plan, 0, rows, padded if e else submit.indicators(classes, 2)
+        )
+        found[f"rows {e}"] = block.tobytes()
+        draft = note(f"submit {e}", submit.send_sums(MEMBERS[e], plan, prepared, products))
+        received.append(block)
+        sums.append(unmask.read_sums(shapes, e, draft.messages["sums"]))
+    plan = unmask.plan_unmask(JOB, shapes, position, sums)
+    scatter = unmask.unmask(JOB, plan, sums, add_up([unmask.multiply_block(plan, 0, received)]))
+    found["scatter digest"] = scatter.digest
+    weights = solve.solve(shapes, scatter, chosen.noise).projection.scalings
+
+    one = np.ones(1)
+    projection = Projection(np.ones((6, 1)), one, one, np.ones((2, 1)), 0.0, False)
+    solution = solve.Solution(None, projection, 0.5, 0, np.full((3, 4), 0.25), np.eye(1), b"digest")
+    result_hash = note("solve", publish.publish(MEMBERS[3], solution)).words[0]
+    model = Model(
+        version=2,
+        job=3,
+        contract=JOB.contract,
+        result_hash=f"0x{result_hash.hex()}",
+        seat=1,
+        ranks=(2, 2, 2),
+        components=1,
+        ids=("id",),
+        exact_ids=False,
+        features=[Feature("x", "number", 0.5, weights=(2.0,))],
+        steps=(0.25,),
+        salt=MEMBERS[1].key("model salt"),
+    )
+    part, known = np.arange(ROWS + 8.0)[:, None], np.ones(ROWS + 8, bool)
+    note("reduce", parts.send_part(MEMBERS[1], agreed[1], model, part, known, alignment))
+
+    key = ContentKey(bytes(32), sections.context(JOB, Phase.SUBMIT, 1, "rows"))
+    found |= {"key hash": key.digest, "block": key.seal(5, memoryview(b"row"))}
+    link = manifest.Link(cid.of(cid.RAW, found["block"]))
+    section = manifest.Section(3, manifest.CHUNK_BYTES, key.digest, [(3, b"wrapped")], [link])
+    found["manifest"] = manifest.encode(manifest.Manifest(1, {"rows": section}))
+    found["mask of a later block"] = keys.expand(bytes(32), (4,), 9).tobytes()
+    # Long values are kept as their hashes.
+    short = {
+        name: (data if len(data) <= 32 else hashlib.sha256(data).digest()).hex()
+        for name, data in found.items()
+    }
+    return short | {"noisy W": weights.ravel().tolist()}
+
+
+def test_the_vectors_of_format_2():
+    ours, fixed = played(), read_json(VECTORS)
+    assert ours.pop("noisy W") == pytest.approx(fixed.pop("noisy W"), rel=1e-7)
+    assert ours == fixed
