@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from fedlda.crypto.keys import commit
 from fedlda.encoding.columns import Column
 from fedlda.encoding.features import Feature
+from fedlda.encoding.label_types import LabelType, spells
 from fedlda.encoding.profiles import Profile
 from fedlda.maths import classify
 from fedlda.maths.arrays import Floats
@@ -50,6 +51,12 @@ class Decision(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
 class Classifier(Decision, frozen=True, omit_defaults=True, kw_only=True):
     label: str
     classes: list[str]
+    label_type: LabelType = "text"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not spells(self.classes, self.label_type):
+            raise ValueError("the classes are not of the labels' type")
 
 
 class Baseline(Decision, frozen=True, omit_defaults=True, kw_only=True):

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
+from fedlda.encoding.label_types import typed
 from fedlda.encoding.model import Classifier, Model
 from fedlda.maths import classify, validation
-from fedlda.maths.arrays import Codes, Flags, Floats
+from fedlda.maths.arrays import Codes, Flags, Floats, Indices
 from fedlda.maths.calibration import calibrate
 from fedlda.maths.validation import Gain
 from fedlda.tables.rows import NO_CLASS, Rows, add_parts, components
@@ -62,9 +63,13 @@ def projected_from(parts: Sequence[tuple[Rows, Floats, Model]], alone: Floats) -
     return Projected(first, add_parts(parts), alone, known_to)
 
 
+def class_column(name: str, known: Classifier, codes: Indices) -> pl.Series:
+    return pl.Series(name, typed(known.classes, known.label_type)).gather(codes)
+
+
 def predictions(known: Classifier, projected: Projected) -> pl.DataFrame:
     odds = known.log_odds(projected.whole)
-    predicted = pl.Series("predicted", known.classes).gather(odds.argmax(axis=1))
+    predicted = class_column("predicted", known, odds.argmax(axis=1))
     shares = zip(known.classes, classify.probabilities(odds).T, strict=True)
     chances = [pl.Series(f"p_{name}", share) for name, share in shares]
     return pl.DataFrame(
