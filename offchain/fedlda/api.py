@@ -79,10 +79,15 @@ class Fitted:
         return [f"{name}:{f.name}" for name, model in self.models.items() for f in model.features]
 
     def transform(
-        self, *tables: TableLike, id: Names = (), **options: Unpack[FileOptions]
+        self,
+        *tables: TableLike,
+        id: Names = (),
+        reasons: int | None = None,
+        accept_drift: bool = False,
+        **options: Unpack[FileOptions],
     ) -> TableLike:
-        """IDs, `ld1`..`ldk`, `predicted` and `p_CLASS`, for the rows that all the tables hold."""
-        return _transform(self.models, tables, id, options)
+        """IDs, `ld1`..`ldk`, `predicted` and `p_CLASS`, as `fedlda transform` writes them."""
+        return _transform(self.models, tables, id, options, reasons, accept_drift)
 
 
 def run(
@@ -153,21 +158,35 @@ def load(folder: str | PathLike[str]) -> Fitted:
 
 
 def transform(
-    folder: str | PathLike[str], *tables: TableLike, id: Names = (), **options: Unpack[FileOptions]
+    folder: str | PathLike[str],
+    *tables: TableLike,
+    id: Names = (),
+    reasons: int | None = None,
+    accept_drift: bool = False,
+    **options: Unpack[FileOptions],
 ) -> TableLike:
     """As `fedlda transform`: a run's folder and every party's table, or a party's and its own."""
-    return _transform(load_models(Path(folder)), tables, id, options)
+    return _transform(load_models(Path(folder)), tables, id, options, reasons, accept_drift)
 
 
 def _transform(
-    models: Mapping[str, Model], tables: Sequence[TableLike], ids: Names, options: FileOptions
+    models: Mapping[str, Model],
+    tables: Sequence[TableLike],
+    ids: Names,
+    options: FileOptions,
+    reasons: int | None,
+    accept_drift: bool,
 ) -> TableLike:
     sources, given = (
         _sources(tables, [*models, *map(str, range(len(tables)))]),
         _known(options, FileOptions),
     )
     with open_executor() as executor:
-        done = transforming.transform(models, sources, _many(ids), given, executor, _Log())
+        done = transforming.transform(
+            models, sources, _many(ids), given, executor, _Log(), reasons, accept_drift
+        )
+        if done.is_part:
+            _Log().notice(transforming.A_PART)
         if done.quality:
             _Log().notice(done.quality.describe())
         return _like(tables[0], done.rows.frame(done.values))

@@ -9,7 +9,7 @@ import click
 
 from fedlda.cli import flags
 from fedlda.cli.output import say
-from fedlda.errors import FedldaError, InputError
+from fedlda.errors import FedldaError, InputError, counted
 
 
 def _run(files: list[Path], out: Path, given: dict[str, Any]) -> None:
@@ -100,7 +100,10 @@ def check(file: Path, **given: Any) -> None:
 @click.option(
     "--out", type=flags.PATH, required=True, metavar="FILE", help=".csv, .tsv or .parquet"
 )
-@flags.together(flags.ids(required=False), flags.file_format)
+@click.option(
+    "--reasons", type=int, metavar="K", help="Add the K columns that moved each row most."
+)
+@flags.together(flags.accept_drift, flags.ids(required=False), flags.file_format)
 def transform(folder: Path, files: tuple[Path, ...], out: Path, **given: Any) -> None:
     """Apply saved models to new rows, offline.
 
@@ -111,17 +114,20 @@ def transform(folder: Path, files: tuple[Path, ...], out: Path, **given: Any) ->
     from fedlda.compute import open_executor
     from fedlda.files import refuse_existing
     from fedlda.tasks.run_folder import load_models
-    from fedlda.tasks.transform import transform
+    from fedlda.tasks.transform import A_PART, transform
 
     refuse_existing(out)
     if out.is_dir() or out.suffix.lower() not in (".csv", ".tsv", ".parquet", ".txt", ""):
         raise InputError("--out names a .csv, .tsv or .parquet file.")
     console, per_file = Console(), flags.file_options_of(given)
     with open_executor(None, console.track) as executor:
-        done = transform(load_models(folder), files, given["ids"], per_file, executor, console)
+        models, asked = load_models(folder), (given["reasons"], given["accept_drift"])
+        done = transform(models, files, given["ids"], per_file, executor, console, *asked)
         out.parent.mkdir(parents=True, exist_ok=True)
         done.rows.write(out, done.values)
-    say(f"Wrote {len(done.rows):,} rows to {out}.")
+    say(f"Wrote {counted(len(done.rows), 'row')} to {out}.")
+    if done.is_part:
+        say(A_PART)
     if done.quality:
         say(done.quality.describe())
 

@@ -14,6 +14,7 @@ from fedlda.maths.arrays import Floats, Indices
 NOTABLE_PSI = 0.1
 _CHANCE = 1e-6  # that luck alone gets a column of an honest batch refused, by any one rule
 _OTHER_UNIT = 8  # just under ten, the least slip of a unit
+_NEARER = 2  # times, in the sum of the columns' PSI
 _BETWEEN = np.linspace(0.2, 0.8, 9)  # the middle of the gap between two levels, in eight parts
 
 
@@ -22,6 +23,7 @@ class Drift:
     psi: dict[str, float]  # each column's population stability index; none for a small batch
     faults: dict[str, str]  # what is plainly wrong with a column
     notices: list[str]
+    moved: list[str]  # columns with no fault whose drift is notable, the largest first
 
 
 def count_batch(
@@ -48,7 +50,8 @@ def judge(
     """Refuses a batch with any fault, unless `accept_drift` makes that a notice."""
     total = np.sum(list(counts), axis=0)
     rows, start = int(total[0]), 1
-    drift, moved = Drift({}, {}, []), []
+    moved: list[str] = []
+    drift = Drift({}, {}, [], moved)
     for place, profile in _used(columns, profiles) if rows >= LEAST_VALUES else ():
         column, cuts = columns[place], _cuts(columns[place], profile)
         batch = _Batch(rows, cuts, total[start : start + len(cuts)])
@@ -76,6 +79,12 @@ def judge(
         listed = ", ".join(f"{name!r} (PSI {drift.psi[name]:.2f})" for name in moved)
         drift.notices.append(f"Drift since training in {counted(len(moved), 'column')}: {listed}.")
     return drift
+
+
+def fits_better(own: Drift, other: Drift) -> bool:
+    """Whether a batch that has drifted from its own model is far nearer to another party's."""
+    nearer = _NEARER * sum(other.psi.values()) < sum(own.psi.values())
+    return bool(own.moved or own.faults) and nearer and not other.faults
 
 
 @dataclass(frozen=True, repr=False)

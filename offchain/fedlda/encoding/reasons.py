@@ -85,6 +85,13 @@ def no_reasons(rows: int, count: int) -> Ranked:
     return np.full((rows, count), np.array((NO_COLUMN, 0.0), _RANKED))
 
 
+def ranked_alone(column: int, pushes: Floats) -> Ranked:
+    """One more candidate for `strongest`: something that is not a column of the table."""
+    ranked, counts = no_reasons(len(pushes), 1), pushes > _NEGLIGIBLE
+    ranked["column"][counts, 0], ranked["push"][counts, 0] = column, pushes[counts]
+    return ranked
+
+
 def strongest(parties: Sequence[Ranked]) -> Ranked:
     """Over all parties, from each one's reasons for the same rows in the same order."""
     ranked = np.hstack(parties)

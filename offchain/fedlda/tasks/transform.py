@@ -3,14 +3,18 @@
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
+from numbers import Integral
 
 import polars as pl
 
+from fedlda.agents.passes import judge_drift
 from fedlda.agents.workplace import Observer
 from fedlda.compute.executor import Executor
 from fedlda.crypto.keys import KEY_BYTES
+from fedlda.encoding.drift import fits_better
 from fedlda.encoding.model import Model
-from fedlda.errors import InputError
+from fedlda.errors import InputError, Reason, Refusal
 from fedlda.jobs.terms import Terms
 from fedlda.protocol import guards, matching
 from fedlda.report import scores
@@ -19,13 +23,21 @@ from fedlda.tables.options import Options
 from fedlda.tables.rows import Rows, components
 from fedlda.tables.sources import Source, name_of
 from fedlda.tables.table import Table
+from fedlda.tasks import explaining
+from fedlda.tasks.explaining import MOST_REASONS, Scored
 from fedlda.tasks.inputs import options_for, reading
+
+A_PART = (
+    "These are one party's part, and not scores: a score needs the sum of every party's part. "
+    "Use a run's own folder, or a scoring job."
+)
 
 
 @dataclass(frozen=True, repr=False)
 class Transformed:
     rows: Rows
     values: pl.DataFrame
+    is_part: bool = False
     quality: Quality | None = None
 
 
@@ -36,7 +48,13 @@ def transform(
     file_options: Mapping[str, Sequence[str]],
     executor: Executor,
     observer: Observer,
+    reasons: int | None = None,
+    accept_drift: bool = False,
 ) -> Transformed:
+    if reasons is not None and not (isinstance(reasons, Integral) and 1 <= reasons <= MOST_REASONS):
+        raise InputError(
+            f"`reasons` must be a whole number from 1 to {MOST_REASONS}, not {reasons!r}."
+        )
     sources = _in_model_order(list(models), sources)
     names = [name_of(source) for source in sources]
     options = [
@@ -53,13 +71,48 @@ def transform(
 
     first, *_ = models.values()
     shared = _shared_rows(tables, first.keep_unmatched, observer)
-    reduced = [rows.project(model) for rows, model in zip(shared, models.values(), strict=True)]
-    if len(models) == 1 or not first.classifier:
-        return Transformed(shared[0], components(reduced[0][0]))
+    parties = list(map(Scored, models, models.values(), shared))
+    _check_drift(parties, accept_drift, observer)
+    reduced = [party.rows.project(party.model) for party in parties]
+    if len(models) == 1 or not (known := first.classifier):
+        why: list[pl.Series] = explaining.of_part(parties[0], int(reasons)) if reasons else []
+        return Transformed(shared[0], pl.DataFrame([*components(reduced[0][0]), *why]), True)
     parts = zip(shared, (part for part, _ in reduced), models.values(), strict=True)
     projected = scores.projected_from(list(parts), reduced[0][1])
     quality = scores.measure(first, projected, "labelled rows")
-    return Transformed(shared[0], scores.predictions(first.classifier, projected), quality)
+    why = explaining.of_scores(parties, known, projected.whole, int(reasons)) if reasons else []
+    return Transformed(shared[0], scores.predictions(known, projected).hstack(why), False, quality)
+
+
+def _check_drift(parties: Sequence[Scored], accept_drift: bool, observer: Observer) -> None:
+    """One refusal names every faulty column of every file."""
+    faults, hint = [], "Check their order. To score them regardless, pass `accept_drift`."
+    for one, other in combinations(parties, 2):
+        if _belongs_to(one, other) and _belongs_to(other, one):
+            faults.append(
+                f"{one.rows.table.name} and {other.rows.table.name} look swapped: they were given "
+                f"for {one.name} and {other.name}, and each fits the other's model far better."
+            )
+    for party in parties:
+        name = party.rows.table.name
+        try:
+            for notice in judge_drift(party.rows, party.model, accept_drift).notices:
+                observer.notice(f"{name}: {notice}")
+        except Refusal as refusal:
+            faults.append(f"{name}: {refusal.message}")
+            hint = refusal.hint
+    if faults and not accept_drift:
+        raise Refusal(Reason.DRIFT, "\n".join(faults), hint)
+    for fault in faults:
+        observer.notice(fault)
+
+
+def _belongs_to(party: Scored, other: Scored) -> bool:
+    """Only where both have the same columns: any other swap shows in a missing column."""
+    ours, theirs = ({(c.name, c.kind) for c in it.model.columns} for it in (party, other))
+    return ours == theirs and fits_better(
+        *(judge_drift(party.rows, it.model, accept_drift=True) for it in (party, other))
+    )
 
 
 def _in_model_order(names: list[str], sources: Sequence[Source]) -> list[Source]:
