@@ -12,6 +12,7 @@ and Q'R under a little noise.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -117,6 +118,9 @@ class Claims:
     def sources(self, claim: Claim) -> list[Claim]:
         """The claims whose A and D add up to this one's, and whose J stack to its J."""
         return [self.own[seat] for seat in claim.widths] if claim is self.cross else [claim]
+
+    def summed(self, claim: Claim, blocks: Mapping[str, Ring]) -> Ring:
+        return reduce(np.add, (blocks[source.name] for source in self.sources(claim)))
 
 
 def sketch_mask(masks: Masks, claim: Claim, block: int, rows: int) -> Ring:

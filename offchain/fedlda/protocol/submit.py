@@ -5,8 +5,6 @@ witnesses. `sum_shapes` lists everything else that it sends.
 """
 
 from dataclasses import dataclass
-from functools import cache
-from typing import cast
 
 import numpy as np
 
@@ -117,13 +115,6 @@ def mask_block(plan: Plan, block: int, checked: Ring, labels: Ring) -> tuple[Rin
     def mask_of(seat: int) -> Ring:
         return plan.masks.row_mask(seat, shapes.checked_width(seat), rows, block)
 
-    @cache
-    def sketch_mask(name: str) -> Ring:
-        claim = next(claim for claim in claims if claim.name == name)
-        if claim is claims.cross:
-            return cast(Ring, sum(sketch_mask(one.name) for one in claims.sources(claim)))
-        return proofs.sketch_mask(plan.masks, claim, block, rows)
-
     np.add(mask_of(me), checked, out=masked)
     products: Products = {}
     sketched: dict[str, Ring] = {}  # T
@@ -155,19 +146,23 @@ def mask_block(plan: Plan, block: int, checked: Ring, labels: Ring) -> tuple[Rin
     if own := claims.own.get(me):
         products |= own.by_fold("B", block, data, data)
 
+    sketch_masks: dict[str, Ring] = {}  # A
     streams = iter(sent[len(checked) :].reshape(-1, SKETCH_COLUMNS, rows))
-    for claim in claims:
+    for claim in (claim for claim in claims if me in (*claim.widths, claim.witness)):
+        for source in claims.sources(claim):
+            if source.name not in sketch_masks:
+                sketch_masks[source.name] = proofs.sketch_mask(plan.masks, source, block, rows)
         if me in claim.widths:
             table = masked[:-CHECK_COLUMNS]
             table = (
                 np.vstack([table, -pad]) if claim is claims.labels and pad is not None else table
             )
-            products |= claim.by_fold("M", block, sketch_mask(claim.name), table)
+            products |= claim.by_fold("M", block, claims.summed(claim, sketch_masks), table)
         if me == claim.witness:
-            sketch = cast(Ring, sum(sketched[one.name] for one in claims.sources(claim)))
+            sketch = claims.summed(claim, sketched)
             products |= claim.by_fold("T'T", block, sketch, sketch)
             if claim is not claims.cross:
-                np.add(sketch, sketch_mask(claim.name), out=next(streams))  # D
+                np.add(sketch, sketch_masks[claim.name], out=next(streams))  # D
     return sent, products
 
 

@@ -7,7 +7,6 @@ S'E_f   = G_f - P'U_f + C_f
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import cast
 
 import numpy as np
 
@@ -97,8 +96,7 @@ def multiply_block(plan: Plan, block: int, received: Sequence[Ring]) -> Products
             probes = challenge.probes(block, rows)
             products[f"Q'U {claim.name}", 0] = cross(probes, table[-claim.probed :])
     for claim in claims:
-        names = [source.name for source in claims.sources(claim)]
-        sums = (cast(Ring, sum(each[name] for name in names)) for each in (sketched, witnessed))
+        sums = claims.summed(claim, sketched), claims.summed(claim, witnessed)
         products |= proofs.checker_terms(claim, block, *sums)
     return products
 
