@@ -15,10 +15,12 @@ from fedlda.maths.arrays import Flags, Floats
 from fedlda.maths.shapley import NoShares
 from fedlda.protocol.publish import Result
 from fedlda.protocol.shapes import Shapes
-from fedlda.report import page, scores
-from fedlda.report.scores import Projected, Quality
+from fedlda.report import charts, page, scores
+from fedlda.report.scores import Outcomes, Projected
 from fedlda.report.summary import Party, Summary, summarise
-from fedlda.tables.rows import NO_CLASS, Rows, components
+from fedlda.tables.rows import Rows, components
+
+REPORT = "report.html"
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,14 +46,13 @@ class Trained:
         marks = [] if self.held_out is None else [pl.Series("held_out", self.held(rows))]
         return pl.DataFrame([*components(reduced), *marks])
 
-    @property
-    def quality(self) -> Quality | None:
+    def outcomes(self) -> Outcomes | None:
         if not (projected := self.projected):
             return None
         if self.held_out is None:
-            return scores.measure(self.model, projected, "training rows")
+            return scores.outcomes_of(self.model, projected, scores.TRAINING)
         held = projected.where(self.held(projected.rows))
-        return scores.measure(self.model, held, "held-out rows")
+        return scores.outcomes_of(self.model, held, scores.HELD_OUT)
 
 
 def write_rows(folder: Path, stem: str, rows: Rows, values: pl.DataFrame) -> None:
@@ -71,6 +72,7 @@ def write_findings(
     notices: Sequence[str],
 ) -> Summary:
     known, projected = trained.model.classifier, trained.projected
+    outcomes = trained.outcomes()
     summary = summarise(
         history,
         trained.shapes,
@@ -78,14 +80,15 @@ def write_findings(
         parties,
         notices=notices,
         class_names=known.classes if known else None,
-        quality=trained.quality,
+        quality=outcomes.quality() if outcomes else None,
+        calibrated=bool(known and known.calibration),
     )
     rows, shown = (projected.rows, projected.whole) if projected else (trained.rows, trained.part)
     labels = scores.labels_of(known, rows) if known else rows.labels
-    drawn = labels != NO_CLASS
-    report = page.render(
-        summary, history, viewer, models, shown[drawn], labels[drawn], projected is not None
+    space = charts.reduced_space(shown, labels)
+    report = page.of_training(
+        summary, history, viewer, models, space, projected is not None, outcomes
     )
-    write_bytes(folder / "report.html", report)
+    write_bytes(folder / REPORT, report)
     write_json(folder / SUMMARY, summary)
     return summary

@@ -9,17 +9,17 @@ from fedlda.agents import passes
 from fedlda.agents.consent import Consent
 from fedlda.agents.folder import SUMMARY, open_folder
 from fedlda.agents.member import Member
-from fedlda.agents.outputs import write_rows
+from fedlda.agents.outputs import REPORT, write_rows
 from fedlda.agents.party import Party
 from fedlda.agents.workplace import Workplace
 from fedlda.crypto.keys import commit
 from fedlda.encoding.model import Model
 from fedlda.errors import Reason, Refusal
-from fedlda.files import write_json
+from fedlda.files import write_bytes, write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
 from fedlda.protocol import guards
-from fedlda.report import scores
+from fedlda.report import page, scores
 from fedlda.report.summary import ScoringSummary
 from fedlda.tables.table import Table
 from fedlda.version import FORMAT
@@ -60,7 +60,7 @@ def score(
         fingerprint = commit("scoring input", table.fingerprint, model.digest).hex()
         party = Party(Member(workplace, account, history, folder, fingerprint), table, consent)
         party.tell(*table.notices)
-        quality = None
+        projected, outcomes = None, None
         with party.member.taking_part():
             matched = party.match()
             drift = passes.judge_drift(matched.rows, model, consent.accept_drift)
@@ -69,13 +69,16 @@ def score(
             if known := model.classifier:
                 projected = party.gather(matched, model, part, alone)
                 write_rows(out, "reduced", projected.rows, scores.predictions(known, projected))
-                quality = scores.measure(model, projected, "labelled rows")
+                outcomes = scores.outcomes_of(model, projected, scores.LABELLED)
                 party.close(model)
             else:
                 party.confirm(matched, model, part)
+        quality = outcomes.quality() if outcomes else None
         place = job.number, job.contract, trained, model.result_hash
         summary = ScoringSummary(
             FORMAT, len(matched.rows), *place, party.notices, quality, drift.psi
         )
+        seen = party.member.history, table.name, model, projected, outcomes
+        write_bytes(out / REPORT, page.of_scoring(summary, *seen))
         write_json(out / SUMMARY, summary)
         return summary

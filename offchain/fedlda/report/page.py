@@ -1,45 +1,89 @@
-"""`report.html`: one file that opens offline and runs no script."""
+"""`report.html`: one file that opens offline and runs no script.
 
+A page shows what it is given, so a member's page holds only what that member knows.
+"""
+
+import re
 from collections.abc import Mapping
-from importlib.resources import files
 
 import jinja2
-import numpy as np
+from markupsafe import Markup, escape
 
 from fedlda.crypto import cid
 from fedlda.encoding.model import Model
 from fedlda.jobs.history import History, when
-from fedlda.maths.arrays import Codes, Floats
-from fedlda.report import charts
-from fedlda.report.summary import Summary
-
-_STRONGEST = 8
-_TEMPLATE = jinja2.Environment(
-    autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-).from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+from fedlda.report import charts, columns
+from fedlda.report.charts import Chart
+from fedlda.report.performance import batch, performance
+from fedlda.report.scores import Outcomes, Projected
+from fedlda.report.summary import GAUSSIAN, ScoringSummary, Summary
 
 
-def strongest(model: Model, ratios: list[float]) -> list[tuple[str, float]]:
-    """By how far one standard deviation of a column moves a row, over the components."""
-    pulls = [
-        (feature.name, feature.scale * float(np.sqrt(np.square(feature.weights) @ ratios)))
-        for feature in model.features
-    ]
-    return sorted((pull for pull in pulls if pull[1]), key=lambda pull: -pull[1])[:_STRONGEST]
+def _with_settings(text: str) -> Markup:
+    """Messages name a setting in backticks."""
+    return Markup(re.sub(r"`([a-z_]+)`", r"<code>\1</code>", escape(text)))
 
 
-def render(
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals.update(charts=charts, columns=columns, gaussian=GAUSSIAN)
+_TEMPLATES.filters["settings"] = _with_settings
+
+
+def of_training(
     summary: Summary,
     history: History,
     viewer: str,
     models: Mapping[str, Model],
-    reduced: Floats,
-    labels: Codes,
+    space: Chart | None,
     whole: bool,
+    outcomes: Outcomes | None,
 ) -> bytes:
-    """It shows what it is given, so a member's page holds only what that member knows."""
+    """`space` shows the `whole` projection, or else the viewer's own part."""
+    known = next(iter(models.values())).classifier
+    return _render(
+        "training.html",
+        history,
+        [party.name for party in summary.parties],
+        summary=summary,
+        viewer=viewer,
+        operator=len(models) > 1,
+        space=space,
+        whole=whole,
+        performance=performance(known, outcomes) if known and outcomes else None,
+        panels=columns.panels(models),
+    )
+
+
+def of_scoring(
+    summary: ScoringSummary,
+    history: History,
+    viewer: str,
+    model: Model,
+    projected: Projected | None,
+    outcomes: Outcomes | None,
+) -> bytes:
+    job, known = history.job, model.classifier
+    return _render(
+        "scoring.html",
+        history,
+        [viewer if seat == model.seat else job.title(seat) for seat in job.data_parties],
+        summary=summary,
+        viewer=viewer,
+        known=known,
+        batch=batch(known, projected) if known and projected and summary.rows else None,
+        performance=performance(known, outcomes) if known and outcomes else None,
+    )
+
+
+def _render(template: str, history: History, parties: list[str], **shown: object) -> bytes:
     job = history.job
-    names = [party.name for party in summary.parties] + [job.role(seat) for seat in job.checkers]
+    names = [*parties, *(job.role(seat) for seat in job.checkers)]
     timeline = [
         (
             post.phase.title,
@@ -50,17 +94,12 @@ def render(
         )
         for post in history.posts.values()
     ]
-    page = _TEMPLATE.render(
-        summary=summary,
+    page = _TEMPLATES.get_template(template).render(
         job=job,
+        status=history.phase.title,
         ending=history.describe(),
-        viewer=viewer,
-        whole=whole,
-        chart=charts.chart(reduced, labels),
-        charts=charts,
-        strongest={
-            n: strongest(model, summary.explained_variance_ratio) for n, model in models.items()
-        },
+        names=names,
         timeline=timeline,
+        **shown,
     )
     return page.encode("utf-8", "replace")

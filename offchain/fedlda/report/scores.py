@@ -17,11 +17,12 @@ from fedlda.maths.validation import Gain
 from fedlda.tables.rows import NO_CLASS, Rows, add_parts, components
 from fedlda.tables.text import canonical
 
+TRAINING, HELD_OUT, LABELLED = "training rows", "held-out rows", "labelled rows"
 _NAMES = {"auc": "AUC", "ks": "KS", "accuracy": "accuracy"}
 
 
 class Quality(msgspec.Struct, frozen=True, omit_defaults=True):
-    measured_on: str  # "training rows", "held-out rows" or "labelled rows"
+    measured_on: str
     rows: int
     pooled: dict[str, float]
     alone: dict[str, float]  # LDA on the initiator's own columns
@@ -30,6 +31,20 @@ class Quality(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def figures(self) -> list[tuple[str, float, float]]:
         return [(_NAMES[key], value, self.alone[key]) for key, value in self.pooled.items()]
+
+    def verdict(self) -> str | None:
+        """The gain and its interval, in a sentence."""
+        if not (gain := self.gain):
+            return None
+        key = "auc" if "auc" in self.pooled else "accuracy"
+        figures = f"from {self.alone[key]:.3f} to {self.pooled[key]:.3f}"
+        change = f"{gain.value:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f})"
+        where = f"On {self.rows:,} {self.measured_on}"
+        if gain.low > 0:
+            return f"{where}, the partners raise {_NAMES[key]} {figures}: a gain of {change}."
+        if gain.high < 0:
+            return f"{where}, the joint model is worse: {_NAMES[key]} falls {figures}, by {change}."
+        return f"{where}, no gain is shown: {_NAMES[key]} goes {figures}, a change of {change}."
 
     def describe(self) -> str:
         pairs = ", ".join(f"{name} {a:.4f} against {b:.4f}" for name, a, b in self.figures)
@@ -86,28 +101,38 @@ def labels_of(known: Classifier, rows: Rows) -> Codes:
     return np.array(table or [NO_CLASS], np.uint8).take(rows.labels)
 
 
-def _labelled_odds(model: Model, projected: Projected) -> tuple[Floats, Floats, Codes]:
-    """The log odds of the model and of its baseline, on rows of a class that it knows."""
+@dataclass(frozen=True, repr=False)
+class Outcomes:
+    """Rows of a class that the model knows, with its log odds and those of its baseline."""
+
+    measured_on: str
+    pooled: Floats
+    alone: Floats
+    labels: Codes
+
+    def quality(self) -> Quality:
+        given = self.pooled, self.alone, self.labels
+        gain = None if self.measured_on == TRAINING else validation.gain(*given)
+        pooled, alone = (classify.quality_of_odds(odds, self.labels) for odds in given[:2])
+        return Quality(self.measured_on, len(self.labels), pooled, alone, gain)
+
+
+def outcomes_of(model: Model, projected: Projected, measured_on: str) -> Outcomes | None:
+    """None if no row has one of the model's classes."""
     assert model.classifier and model.baseline
     labels = labels_of(model.classifier, projected.rows)
-    chosen = slice(None) if np.all(labels != NO_CLASS) else labels != NO_CLASS
+    if not (labelled := labels != NO_CLASS).any():
+        return None
+    chosen = slice(None) if labelled.all() else labelled
     pooled = model.classifier.log_odds(projected.whole[chosen])
-    return pooled, model.baseline.log_odds(projected.alone[chosen]), labels[chosen]
+    alone = model.baseline.log_odds(projected.alone[chosen])
+    return Outcomes(measured_on, pooled, alone, labels[chosen])
 
 
 def calibrated(model: Model, held_out: Projected) -> Model:
     assert model.classifier and model.baseline
-    pooled, alone, labels = _labelled_odds(model, held_out)
-    classifier = replace(model.classifier, calibration=calibrate(pooled, labels))
-    baseline = replace(model.baseline, calibration=calibrate(alone, labels))
+    if not (seen := outcomes_of(model, held_out, HELD_OUT)):
+        return model
+    classifier = replace(model.classifier, calibration=calibrate(seen.pooled, seen.labels))
+    baseline = replace(model.baseline, calibration=calibrate(seen.alone, seen.labels))
     return replace(model, classifier=classifier, baseline=baseline)
-
-
-def measure(model: Model, projected: Projected, measured_on: str) -> Quality | None:
-    """None if no row has one of the model's classes."""
-    pooled, alone, labels = _labelled_odds(model, projected)
-    if not len(labels):
-        return None
-    gain = None if measured_on == "training rows" else validation.gain(pooled, alone, labels)
-    figures = (classify.quality_of_odds(odds, labels) for odds in (pooled, alone))
-    return Quality(measured_on, len(labels), next(figures), next(figures), gain)

@@ -8,12 +8,13 @@ from fedlda.errors import counted
 from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
+from fedlda.jobs.terms import Terms
 from fedlda.maths.arrays import Floats
 from fedlda.maths.budget import DELTA
 from fedlda.maths.shapley import SHARE, NoShares
 from fedlda.protocol.publish import Result
 from fedlda.protocol.shapes import Shapes
-from fedlda.report.scores import Quality
+from fedlda.report.scores import HELD_OUT, Quality
 from fedlda.version import FORMAT
 
 MUCH_NOISE = 0.1
@@ -21,6 +22,8 @@ LESS_NOISE = (
     "Noise costs much here. More shared rows, fewer columns, merging rare classes, or a larger "
     "epsilon would help."
 )
+GAUSSIAN = "The probabilities assume Gaussian classes, and can be far from the true rates."
+_LITTLE = 0.01  # of the whole separation
 _NO_SHARES = {
     NoShares.CHANCE: "The columns separate the classes no better than chance, so no party "
     "has a share.",
@@ -37,6 +40,11 @@ class Party(msgspec.Struct, frozen=True):
     share: float | None = None
     alone: float | None = None
     without: float | None = None
+
+    @property
+    def percent(self) -> str:
+        """Who has only the shares has them in whole percent."""
+        return f"{self.share:.0%}" if self.shapley is None else f"{self.share:.1%}"
 
 
 class Privacy(msgspec.Struct, frozen=True):
@@ -61,6 +69,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     shrinkage: float
     parties: list[Party]
     quality: Quality | None = None
+    calibrated: bool = False  # whether the initiator's probabilities were fitted to a hold-out
     privacy: Privacy | None = None  # None in an exact job
     notices: list[str]
     terms: str
@@ -69,15 +78,44 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     chain_id: int
     result_hash: str
 
+    def redundancies(self) -> list[str]:
+        """A share rewards a copy as much as its original, so say who could be left out."""
+        whole = sum(party.shapley or 0 for party in self.parties)
+        said = [
+            f"{party.name} adds almost nothing that the others lack: its share is {party.percent}, "
+            f"but without it at most {_LITTLE:.0%} of the separation is lost."
+            for party in self.parties[1:]
+            if party.without is not None and party.without <= _LITTLE * whole
+        ]
+        if len(said) > 1:
+            said.append("They may hold the same facts, so leave out one at a time.")
+        return said
+
+    def caveat(self) -> str | None:
+        """What the figures and the probabilities do not show."""
+        if self.quality and self.quality.measured_on == HELD_OUT:
+            unfitted = f"The hold-out is too small to calibrate on. {GAUSSIAN}"
+            return None if self.calibrated else unfitted
+        said = "These are training figures, and new rows usually score lower."
+        if self.class_names is None:
+            return said
+        return f"{said} {GAUSSIAN} A job with `holdout` measures the gain and calibrates them."
+
+    def promise(self) -> str:
+        return self.privacy.describe() if self.privacy else Terms(epsilon=None).promise()
+
+    def advice(self) -> str | None:
+        return LESS_NOISE if self.privacy and self.privacy.noise_share >= MUCH_NOISE else None
+
     def describe(self) -> str:
         lines = [self.finding]
+        if shares := [f"{p.name} {p.percent}" for p in self.parties if p.share is not None]:
+            lines.append("Shares: " + ", ".join(shares))
+        lines += self.redundancies()
         if self.eigenvalues:
             lines.append("Eigenvalues: " + " ".join(f"{value:.10g}" for value in self.eigenvalues))
-        if shares := [f"{p.name} {p.share:.1%}" for p in self.parties if p.share is not None]:
-            lines.append("Shares: " + ", ".join(shares))
-        lines += [part.describe() for part in (self.quality, self.privacy) if part]
-        if self.privacy and self.privacy.noise_share >= MUCH_NOISE:
-            lines.append(LESS_NOISE)
+        figures = self.quality.describe() if self.quality else None
+        lines += filter(None, [figures, self.caveat(), self.promise(), self.advice()])
         lines.append(f"Job {self.job} is {self.status}. Result hash {self.result_hash}")
         return "\n".join(lines)
 
@@ -93,11 +131,14 @@ class ScoringSummary(msgspec.Struct, frozen=True, omit_defaults=True):
     quality: Quality | None = None
     drift: dict[str, float] = {}  # each own column's population stability index
 
+    @property
+    def finding(self) -> str:
+        rows = counted(self.rows, "row")
+        return f"Job {self.job} scored {rows} with the models of job {self.trained_job}."
+
     def describe(self) -> str:
-        done = (
-            f"Job {self.job} scored {self.rows:,} rows with the models of job {self.trained_job}."
-        )
-        return f"{done}\n{self.quality.describe()}" if self.quality else done
+        figures = [self.quality.verdict(), self.quality.describe()] if self.quality else []
+        return "\n".join(filter(None, [self.finding, *figures]))
 
 
 def parties_of(
@@ -145,13 +186,14 @@ def summarise(
     notices: Sequence[str] = (),
     class_names: list[str] | None = None,
     quality: Quality | None = None,
+    calibrated: bool = False,
 ) -> Summary:
     job, privacy = history.job, None
     if (epsilon := job.terms.epsilon) is not None:
         privacy = Privacy(epsilon, DELTA, result.noise_share, job.terms.promise())
     return Summary(
         version=FORMAT,
-        finding=_finding(history.job, shapes, result, parties),
+        finding=_finding(history.job, shapes, result, parties, quality),
         status=history.phase.title,
         rows=shapes.rows,
         classes=shapes.classes,
@@ -161,6 +203,7 @@ def summarise(
         shrinkage=result.shrinkage,
         parties=parties,
         quality=quality,
+        calibrated=calibrated,
         privacy=privacy,
         notices=[*notices, *result_notices(history, result)],
         terms=job.terms.describe(),
@@ -171,9 +214,14 @@ def summarise(
     )
 
 
-def _finding(job: Job, shapes: Shapes, result: Result, parties: list[Party]) -> str:
+def _finding(
+    job: Job, shapes: Shapes, result: Result, parties: list[Party], quality: Quality | None
+) -> str:
+    verdict = quality.verdict() if quality else None
     if isinstance(worth := result.worth.read(job), NoShares):
-        return _NO_SHARES[worth]
+        return f"{verdict} {_NO_SHARES[worth]}" if verdict else _NO_SHARES[worth]
+    if verdict:
+        return verdict
     if not result.eigenvalues:
         return "No component separates the classes."
     first, rows = result.eigenvalues[0], "rows" if job.terms.keep_unmatched else "shared rows"

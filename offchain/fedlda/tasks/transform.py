@@ -79,7 +79,8 @@ def transform(
         return Transformed(shared[0], pl.DataFrame([*components(reduced[0][0]), *why]), True)
     parts = zip(shared, (part for part, _ in reduced), models.values(), strict=True)
     projected = scores.projected_from(list(parts), reduced[0][1])
-    quality = scores.measure(first, projected, "labelled rows")
+    outcomes = scores.outcomes_of(first, projected, scores.LABELLED)
+    quality = outcomes.quality() if outcomes else None
     why = explaining.of_scores(parties, known, projected.whole, int(reasons)) if reasons else []
     return Transformed(shared[0], scores.predictions(known, projected).hstack(why), False, quality)
 
