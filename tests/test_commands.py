@@ -8,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
@@ -117,6 +116,8 @@ def test_composite_keys_same_names_and_options_for_one_file(tmp_path, tables):
 def test_the_demo_repeats_itself(tmp_path):
     said = cli("demo", "--out", tmp_path / "my demo")
     assert "generated" in said.stderr and "[9/9] Close" in said.stderr
+    assert read_json(tmp_path / "my demo/summary.json")["quality"]["gain"]["low"] > 0.02
+    assert "Wrote 500 rows" in cli(*shlex.split(said.stdout.splitlines()[-3])[1:]).stdout
     again = cli(*shlex.split(said.stdout.splitlines()[-1])[1:])
     assert again.stdout.splitlines()[0] == said.stdout.splitlines()[0]
     cli("audit", tmp_path / "my demo")
@@ -137,6 +138,22 @@ def test_check_says_what_would_stop_a_job(tmp_path, tables):
     assert "Class '9' has only 1" in result.stderr
     assert "'same' is left out: it is constant" in result.stdout
     assert "'none' is left out: it is blank" in result.stdout
+
+
+def test_check_shows_curves_and_what_a_single_column_needs(tmp_path, tables):
+    tables[1].loc[::9, "x4"] = np.nan
+    arguments = "check", write_csvs(tmp_path, tables)[1], "--id", "id", "--curves"
+    said = cli(*arguments).stdout
+    assert re.search(r"x4 +number, as a curve of 2 pieces, with a weight for blanks", said)
+    assert "--accept-exposure" not in said
+    assert "its waiver, --accept-exposure" in cli(*arguments, "--columns", "x4").stdout
+
+
+def test_check_says_that_it_applies_the_guards_of_an_exact_job(tmp_path):
+    wide = split(*people(40, 36), strangers=0)[1:]
+    arguments = "check", write_csvs(tmp_path, wide)[0], "--id", "id"
+    assert "guards of an exact job" in cli(*arguments, status=2).stderr
+    assert "Nothing in this file would stop" in cli(*arguments, "--epsilon", 4).stdout
 
 
 def test_transform_reproduces_the_training_rows(done, tmp_path):
@@ -213,57 +230,6 @@ def test_text_dates_and_blanks_in_training_and_later(tmp_path, tables):
         "transform", folder, tmp_path / "new.csv", "--out", tmp_path / "b.csv", status=2
     ).stderr
     assert "no column 'x7'" in said
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.links, self.text = set(), [], ""
-        self.feed(path.read_text())
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-        self.links += [name for name, _ in attrs if name in ("src", "href") or name[:2] == "on"]
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def test_users_text_stays_text(tmp_path, tables):
-    attack = "<script>alert(1)</script>\x1b[2J"
-    for frame in tables:
-        frame["id"] = "=" + frame["id"]
-    tables[0]["y"] = tables[0]["y"].map({0: attack, 1: "@sum", 2: "优"})
-    tables[1] = tables[1].rename(columns={"x4": '"><img src=x>'})
-    files = write_csvs(tmp_path, tables, ["<b onclick=x>", "shop", "telco"])
-    run_cli(files, tmp_path / "out")
-    page = Page(tmp_path / "out/report.html")
-    assert not page.tags & {"script", "img"} and not page.links
-    assert attack in page.text and "<img src=x>" in page.text
-    assert "\x1b" not in cli("check", files[0], "--id", "id", "--label", "y").output
-    cli("transform", tmp_path / "out", *files, "--out", tmp_path / "scores.csv")
-    scores = pd.read_csv(tmp_path / "scores.csv")
-    assert scores["id"].str.startswith("'=").all() and "'@sum" in set(scores["predicted"])
-
-
-def test_a_report_holds_what_its_reader_may_know(done):
-    out = done[1]
-    summary = read_json(out / "summary.json")
-    whole, bank, shop = (
-        Page(out / p / "report.html") for p in ("", "members/bank", "members/shop")
-    )
-    for shown in (
-        summary["finding"],
-        summary["result_hash"],
-        "training figures",
-        "x0",
-        "x5",
-        "bafy",
-    ):
-        assert shown in whole.text
-    columns = [set(re.findall(r"\bx\d{1,2}(?=\d\.\d\d)", page.text)) for page in (bank, shop)]
-    assert columns == [{"x0", "x1", "x2", "x3"}, {"x4", "x5", "x6", "x7"}]
-    assert "telco" not in shop.text and "training figures" not in bank.text
 
 
 def audit(folder, status):

@@ -42,10 +42,17 @@ def demo(out: Path | None) -> None:
     out = out or _unused(Path("fedlda-demo"))
     refuse_existing(out)
     files = write_inputs(out / "inputs")
-    say(f"A bank knows credit classes; two shops know the same customers. {NOTE}", err=True)
-    _run(files, out, {"ids": [ID], "label": LABEL})
-    again = ["--id", ID, "--label", LABEL, "--out", str(_unused(out))]
+    say(
+        f"A bank knows who defaulted; two shops know 60% and 50% of its customers. {NOTE}", err=True
+    )
+    chosen = {"keep_unmatched": True, "holdout": 0.25, "curves": True}
+    _run(files, out, {"ids": [ID], "label": LABEL, **chosen})
+    again = ["--id", ID, "--label", LABEL, "--keep-unmatched", "--holdout", "0.25", "--curves"]
+    again += ["--out", str(_unused(out))]
+    applicants = [out, out / "inputs/applicants.csv", *files[1:], "--out", out / "scores.csv"]
+    score = shlex.join(map(str, [*applicants, "--reasons", 3]))
     say(f"\nTo audit the job:\n  fedlda audit {shlex.quote(str(out))}")
+    say(f"To score new applicants:\n  fedlda transform {score}")
     say(f"To repeat it:\n  fedlda run {shlex.join([*map(str, files), *again])}")
 
 
@@ -79,7 +86,10 @@ def run(initiator_file: Path, participant_file: tuple[Path, ...], out: Path, **g
 @flags.together(flags.ids(), flags.label(), flags.file_columns)
 @flags.together(flags.epsilon, flags.exact, flags.exact_ids, flags.accept_exposure)
 def check(file: Path, **given: Any) -> None:
-    """Show how a file would be used. Nothing is sent."""
+    """Show how a file would be used. Nothing is sent.
+
+    It applies the guards of an exact job, unless you give --epsilon.
+    """
     from fedlda.compute import open_executor
     from fedlda.tasks.check import check
     from fedlda.tasks.inputs import options_for_one
@@ -91,7 +101,7 @@ def check(file: Path, **given: Any) -> None:
     if checked.obstacles:
         hints = dict.fromkeys(obstacle.hint for obstacle in checked.obstacles)
         causes = " ".join(obstacle.message for obstacle in checked.obstacles)
-        raise InputError(f"A job would stop. {causes}", " ".join(hints))
+        raise InputError(f"A job would stop. {causes}", " ".join([*hints, checked.remark]).strip())
 
 
 @click.command()
@@ -129,7 +139,7 @@ def transform(folder: Path, files: tuple[Path, ...], out: Path, **given: Any) ->
     if done.is_part:
         say(A_PART)
     if done.quality:
-        say(done.quality.describe())
+        say("\n".join(filter(None, [done.quality.verdict(), done.quality.describe()])))
 
 
 COMMANDS = [demo, run, check, transform]

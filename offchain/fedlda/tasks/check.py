@@ -1,6 +1,5 @@
 """`check`: how one file would be used, as if every party held all its rows. Nothing is sent."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,7 +7,8 @@ from dataclasses import dataclass, replace
 from fedlda.agents.passes import measure
 from fedlda.compute.executor import Executor
 from fedlda.encoding.columns import Column
-from fedlda.errors import Refusal
+from fedlda.encoding.features import Feature
+from fedlda.errors import Reason, Refusal, counted
 from fedlda.jobs.terms import Terms
 from fedlda.protocol import guards
 from fedlda.tables.options import Options
@@ -16,17 +16,26 @@ from fedlda.tables.rows import Rows
 from fedlda.tables.sources import Source
 from fedlda.tables.table import read_table
 
+_WAIVER = (
+    "It has one usable column. If that is a participant's, the initiator could work it out from "
+    "its parts. Scoring or a hold-out will then need its waiver, `accept_exposure`, unless other "
+    "participants bring more columns and the job is without `keep_unmatched`."
+)
+_EXACT = "These are the guards of an exact job. To check for a protected one, pass `epsilon`."
+
 
 @dataclass(frozen=True)
 class Checked:
     lines: list[str]
     obstacles: list[Refusal]
+    remark: str  # on the obstacles
 
 
 def check(source: Source, options: Options, terms: Terms, executor: Executor) -> Checked:
     table = read_table(source, replace(options, exact_ids=terms.exact_ids), executor)
     rows = Rows.all_of(table)
-    features, notices, obstacles = None, list[str](), list[Refusal]()
+    features: dict[str, list[Feature]] | None = None
+    notices, obstacles = list[str](), list[Refusal]()
 
     @contextmanager
     def noting_refusal() -> Iterator[None]:
@@ -42,16 +51,20 @@ def check(source: Source, options: Options, terms: Terms, executor: Executor) ->
             guards.check_classes(terms, rows.classes, rows.counts)
     with noting_refusal():
         measured = measure(rows, terms)
-        features = Counter(feature.column for feature in measured.standard.features)
-        notices = measured.notices
+        features, notices = {}, measured.notices
+        for feature in measured.standard.features:
+            features.setdefault(feature.column, []).append(feature)
+        if not options.label and len(features) == 1:
+            notices.append(_WAIVER)
         guards.check_width(terms, len(rows), len(measured.axes.spreads))
 
-    encoded = "" if features is None else f", and {features.total():,} columns once encoded"
+    width = sum(map(len, (features or {}).values()))
+    encoded = "" if features is None else f", and {counted(width, 'column')} once encoded"
     lines = [f"{table.name}: {len(rows):,} rows{encoded}."]
     uses = [(name, "ID") for name in table.id_names]
     if options.label:
-        counted = zip(rows.classes, rows.counts, strict=True)
-        uses.append((options.label, "label: " + ", ".join(f"{c} ({n:,})" for c, n in counted)))
+        sizes = zip(rows.classes, rows.counts, strict=True)
+        uses.append((options.label, "label: " + ", ".join(f"{c} ({n:,})" for c, n in sizes)))
     uses += [(column.name, _use(column, features)) for column in table.columns]
     margin = min(max(len(name) for name, _ in uses), 32)
     lines += [f"  {name:<{margin}}  {use}" for name, use in uses]
@@ -61,18 +74,28 @@ def check(source: Source, options: Options, terms: Terms, executor: Executor) ->
         lines.append(
             "Nothing in this file would stop a job. The guards apply again to the shared rows."
         )
-    return Checked(lines, obstacles)
+    exact = terms.epsilon is None and any(it.reason is Reason.GUARD for it in obstacles)
+    return Checked(lines, obstacles, _EXACT if exact else "")
 
 
-def _use(column: Column, features: Counter[str] | None) -> str:
-    if features is not None and not features[column.name]:
+def _use(column: Column, features: dict[str, list[Feature]] | None) -> str:
+    """`features` are None if the file was refused before it was encoded."""
+    if features is not None and column.name not in features:
         return "left out"
+    own = features[column.name] if features else []
     if column.kind == "category":
-        encoded = f", as {features[column.name]:,} columns" if features else ""
+        encoded = f", as {len(own):,} columns" if own else ""
         return f"{len(column.categories):,} categories{encoded}"
+    reading = column.notation.reading or ""
     if column.kind == "date":
-        order = {"dmy": ", day first", "mdy": ", month first"}.get(
-            column.notation.reading or "", ""
-        )
-        return f"date, as a number of days{order}"
-    return "number" + ", with decimal commas" * bool(column.notation.reading)
+        words = [
+            "date, as a number of days",
+            {"dmy": "day first", "mdy": "month first"}.get(reading),
+        ]
+    else:
+        words = ["number", "with decimal commas" if reading else None]
+    if pieces := sum(feature.span is not None for feature in own):
+        words.append(f"as a curve of {counted(pieces, 'piece')}")
+    if any(feature.marks_blanks for feature in own):
+        words.append("with a weight for blanks")
+    return ", ".join(filter(None, words))
