@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import accuracy
-from fedlda import FederatedLDA
+from fedlda import FederatedLDA, InputError
 from helpers import assert_same_up_to_sign, people
 from nodes import ROOT
 
@@ -63,6 +63,23 @@ def test_a_grid_search_finds_the_curves_in_a_frame_with_text_and_a_repeated_inde
     assert best.predict(frame[:1]).dtype == bool
     with pytest.raises(ValueError, match="feature names"):
         best.predict(frame.iloc[:, ::-1])
+
+
+def test_epsilon_adds_noise_that_costs_little_on_many_rows(fixed_secrets):
+    values, labels = people(4000, classes=2)
+    exact, noisy = (FederatedLDA(HALVES, epsilon=e).fit(values, labels) for e in (None, 4))
+    assert exact.fitted_.summary.privacy is None and noisy.fitted_.summary.privacy.epsilon == 4
+    assert np.abs(exact.predict_proba(values) - noisy.predict_proba(values)).max() > 1e-3
+    assert noisy.score(values, labels) == pytest.approx(exact.score(values, labels), abs=0.02)
+
+
+def test_a_batch_in_another_unit_is_predicted_only_with_accept_drift():
+    values, labels = people()
+    model, cents = FederatedLDA(HALVES).fit(values, labels), values * ([1] * 11 + [100])
+    with pytest.raises(InputError, match="'x11' is over"):
+        model.predict(cents)
+    expected = LinearDiscriminantAnalysis().fit(values, labels).predict(cents)
+    assert np.array_equal(model.set_params(accept_drift=True).predict(cents), expected)
 
 
 def test_mistakes_raise():
