@@ -34,6 +34,7 @@ def test_users_text_stays_text(tmp_path, tables):
         frame["id"] = "=" + frame["id"]
     tables[0]["y"] = tables[0]["y"].map({0: attack, 1: "@sum", 2: "优"})
     tables[1] = tables[1].rename(columns={"x4": '"><img src=x>'})
+    tables[1].loc[::9, '"><img src=x>'] = np.nan  # so that a notice names it
     files = write_csvs(tmp_path, tables, ["<b onclick=x>", "shop", "telco"])
     run_cli(files, tmp_path / "out")
     page = Page(tmp_path / "out/report.html")
@@ -59,7 +60,7 @@ def test_a_report_holds_what_its_reader_may_know(tmp_path, tables):
     assert "ROC curve" in whole and "ROC curve" not in bank
     for text in (whole, bank, summary.describe()):
         assert "training figures" in text and "assume Gaussian classes" in text
-        assert "The result is exact" in text
+        assert "The result is exact" in text and "<code>" not in text
 
 
 def test_with_a_hold_out_it_leads_with_the_gain_and_its_bands_are_the_held_out_rows(tmp_path):

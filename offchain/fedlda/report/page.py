@@ -3,11 +3,11 @@
 A page shows what it is given, so a member's page holds only what that member knows.
 """
 
+import html
 import re
 from collections.abc import Mapping
 
 import jinja2
-from markupsafe import Markup, escape
 
 from fedlda.crypto import cid
 from fedlda.encoding.model import Model
@@ -19,9 +19,9 @@ from fedlda.report.scores import Outcomes, Projected
 from fedlda.report.summary import GAUSSIAN, ScoringSummary, Summary
 
 
-def _with_settings(text: str) -> Markup:
-    """Messages name a setting in backticks."""
-    return Markup(re.sub(r"`([a-z_]+)`", r"<code>\1</code>", escape(text)))
+def _with_settings(text: str) -> str:
+    """A message as HTML. It names a setting in backticks."""
+    return re.sub(r"`([a-z_]+)`", r"<code>\1</code>", html.escape(text))
 
 
 _TEMPLATES = jinja2.Environment(

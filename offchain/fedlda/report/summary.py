@@ -82,8 +82,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
         """A share rewards a copy as much as its original, so say who could be left out."""
         whole = sum(party.shapley or 0 for party in self.parties)
         said = [
-            f"{party.name} adds almost nothing that the others lack: its share is {party.percent}, "
-            f"but without it at most {_LITTLE:.0%} of the separation is lost."
+            f"{party.name} adds almost nothing that the others lack: without it, at most "
+            f"{_LITTLE:.0%} of the separation is lost. Its share is {party.percent}."
             for party in self.parties[1:]
             if party.without is not None and party.without <= _LITTLE * whole
         ]
@@ -94,7 +94,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     def caveat(self) -> str | None:
         """What the figures and the probabilities do not show."""
         if self.quality and self.quality.measured_on == HELD_OUT:
-            unfitted = f"The hold-out is too small to calibrate on. {GAUSSIAN}"
+            unfitted = f"The hold-out has too few rows or classes to calibrate on. {GAUSSIAN}"
             return None if self.calibrated else unfitted
         said = "These are training figures, and new rows usually score lower."
         if self.class_names is None:
