@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
 from bench import SHOP, acting
-from fedlda import InputError
+from fedlda import InputError, ServiceError
 from fedlda.agents import passes
 from fedlda.compute import open_executor
 from fedlda.tables.options import Options
@@ -24,17 +25,24 @@ from helpers import (
     pooled,
     run_cli,
     split,
+    until,
     write_csvs,
 )
 
 ROWS = 30_000
+LOOPBACK = {
+    "threads_per_worker": 1,
+    "host": "127.0.0.1",
+    "protocol": "tcp",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    "worker_dashboard_address": "127.0.0.1:0",
+}
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
-    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with LocalCluster(**settings, **quiet, worker_dashboard_address="127.0.0.1:0") as local:
+    with LocalCluster(n_workers=2, **LOOPBACK) as local:
         yield local
 
 
@@ -143,3 +151,16 @@ def test_without_the_extra(tmp_path, tables):
         [*command, tmp_path / "b", "--scheduler", "x"], capture_output=True, text=True
     )
     assert ended.returncode == 2 and "[dask]" in ended.stderr
+
+
+@pytest.mark.nodes
+def test_a_cluster_that_loses_every_worker_is_given_up(monkeypatch, stack):
+    local = stack.enter_context(LocalCluster(n_workers=1, processes=False, **LOOPBACK))
+    executor = stack.enter_context(open_executor(local.scheduler_address))
+    assert list(executor.map(abs, [-1])) == [1]
+    monkeypatch.setattr("fedlda.compute.cluster.WORKER_SECONDS", 0.5)
+    assert list(executor.map(time.sleep, [2.5])) == [None]  # a slow task is no loss
+    local.scale(0)
+    until(lambda: not local.scheduler.workers)
+    with pytest.raises(ServiceError, match="no worker"):
+        list(executor.map(abs, [-1]))

@@ -1,7 +1,7 @@
 """Heavy work on the member's own Dask cluster, which schedules, shuffles, spills and retries."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
@@ -11,13 +11,17 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.delayed import delayed
-from distributed import Client, KilledWorker
+from distributed import Client, KilledWorker, wait
 from distributed.client import FutureCancelledError
 
 from fedlda.compute.executor import Held, Output, Tracker
 from fedlda.errors import ServiceError
 from fedlda.maths.arrays import Floats, Indices
+from fedlda.stopwatch import Stopwatch
 
+WORKER_SECONDS = 60  # for which a cluster may have no worker
+_CONNECT_SECONDS = 10
+_LOOK_SECONDS = 1
 _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100GB"}
 _PLACE = "place"
 
@@ -47,6 +51,10 @@ def _width(piece: Floats) -> int:
     return int(piece.shape[1])
 
 
+def _failed(cause: object) -> ServiceError:
+    return ServiceError(f"The Dask cluster failed: {cause}", "Check its workers, and run again.")
+
+
 @dataclass
 class Cluster:
     client: Any
@@ -60,9 +68,28 @@ class Cluster:
 
         def results() -> Iterator[Output]:
             while futures:
+                self._await(futures[0])
                 yield futures.pop(0).result()
 
         return self.track(results(), len(futures), label)
+
+    def _await(self, future: Any) -> None:
+        """A scheduler with no workers would keep a task for ever."""
+        deserted = Stopwatch(_LOOK_SECONDS + _CONNECT_SECONDS)
+        while not future.done():
+            with suppress(TimeoutError):
+                wait([future], timeout=_LOOK_SECONDS)
+                return
+            if self._has_workers():
+                deserted = Stopwatch(_LOOK_SECONDS + _CONNECT_SECONDS)
+            elif deserted.read() > WORKER_SECONDS:
+                raise _failed(f"it has had no worker for {WORKER_SECONDS} s.")
+
+    def _has_workers(self) -> bool:
+        try:
+            return bool(self.client.nthreads())
+        except (OSError, AttributeError):  # a client that has lost its scheduler sets it to None
+            return False
 
     def keep(self, work: Callable[..., object], *arguments: Sequence[Any]) -> list[Held]:
         # Everything goes into the graph, not straight to a worker, so a lost result is made again.
@@ -93,15 +120,13 @@ class Cluster:
 def cluster(address: str, track: Tracker) -> Iterator[Cluster]:
     with dask.config.set(_SETTINGS):
         try:
-            client = Client(address, timeout=10, set_as_default=True)
+            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=True)
         except (OSError, ValueError, TypeError) as error:
             raise ServiceError(f"Cannot reach the Dask scheduler: {error}") from None
         try:
-            client.wait_for_workers(1, timeout=60)
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
             yield Cluster(client, track)
         except (KilledWorker, FutureCancelledError, TimeoutError) as error:
-            raise ServiceError(
-                f"The Dask cluster failed: {error}", "Check its workers, and run again."
-            ) from None
+            raise _failed(error) from None
         finally:
             client.close()
