@@ -14,13 +14,14 @@ LOG_CAP = 3
 class Gateway(BaseHTTPRequestHandler):
     def do_POST(self):
         call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.headers["Authorization"] != TOKEN:
+        if self.headers["Authorization"] != self.server.token():
             return self.send_error(401)
         answer = self.server.interfere(call) or self.answer(call)
         if isinstance(answer, int):
             return self.send_error(answer)
+        status, answer = answer if isinstance(answer, tuple) else (200, answer)
         body = json.dumps({"jsonrpc": "2.0", "id": call["id"]} | answer).encode()
-        self.send_response(200)
+        self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         return self.wfile.write(body)
@@ -44,10 +45,10 @@ class Gateway(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def gateway(upstream, interfere=lambda call: None):
-    """`interfere` may answer a call itself, with JSON-RPC fields or an HTTP status."""
+def gateway(upstream, interfere=lambda call: None, token=lambda: TOKEN):
+    """`interfere` may answer a call itself, with JSON-RPC fields, an HTTP status, or a pair."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as server:
-        server.upstream, server.interfere = upstream, interfere
+        server.upstream, server.interfere, server.token = upstream, interfere, token
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()

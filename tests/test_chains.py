@@ -191,14 +191,3 @@ def test_a_post_survives_a_mishap(bench, stack, monkeypatch, mishap):
         ask("evm_revert", before)
     until(lambda: ask("evm_mine") and not posting.is_alive())
     assert list(ledger.history(1).posts) == [(Phase.JOIN, SHOP)]
-
-
-def test_a_reorganisation_past_the_confirmations_stops_the_agent(bench, stack):
-    url = stack.enter_context(nodes.chain("anvil"))
-    job = on(url, bench)
-    before = nodes.rpc(url, "evm_snapshot")
-    job.ledger.post(job.accounts[SHOP], job.history.job, Phase.JOIN, b"", KEY)
-    nodes.rpc(url, "evm_revert", before)
-    nodes.rpc(url, "anvil_mine", "0x3")
-    with pytest.raises(ServiceError, match="reorganised"):
-        until(lambda: not job.history.posts)

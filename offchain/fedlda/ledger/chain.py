@@ -1,23 +1,51 @@
 """Transactions, signed here and seen through to a block."""
 
 import re
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
 import requests
 from eth_account.signers.local import LocalAccount
-from web3 import HTTPProvider
 from web3.exceptions import TransactionNotFound, Web3Exception, Web3RPCError
+from web3.providers import BaseProvider
 
 from fedlda.errors import InputError, ServiceError
 from fedlda.ledger.abi import Revert
-from fedlda.ledger.node import PATIENCE, Node, origin
+from fedlda.ledger.node import LAG, LONGEST_STEP, PATIENCE, Node, origin
+from fedlda.ledger.provider import Authorization, Provider
+from fedlda.stopwatch import Stopwatch
 
 STUCK = 30  # seconds after which a waiting transaction is offered at a higher price
+# Refusals that neither waiting nor a higher price can change, in the words of Besu and of geth.
+_FOR_GOOD = re.compile(
+    r"not authorized|permission|intrinsic gas|block gas limit|gas limit cap|chain ?id|"
+    r"invalid (signature|sender)|transaction type|fee cap exceeded|configured cap|oversized",
+    re.IGNORECASE,
+)
+
+
+class Wait:
+    """Pauses between looks at the chain, until patience runs out."""
+
+    def __init__(self, node: Node) -> None:
+        self._node, self._began, self._waited = node, time.monotonic(), Stopwatch(LONGEST_STEP)
+
+    def go_on(self, trouble: str) -> None:
+        if self._waited.read() > PATIENCE:
+            message = f"The chain at {self._node.name} {trouble}"
+            raise ServiceError(message, "Check it, then run again.")
+        self._node.pause(self._began)
 
 
 class Chain(Node):
+    def __init__(
+        self, provider: BaseProvider, name: str, confirmations: int = 0, embedded: bool = False
+    ) -> None:
+        super().__init__(provider, name, confirmations, embedded)
+        self._turns: dict[str, threading.Lock] = {}
+
     def transact(
         self,
         account: LocalAccount,
@@ -27,20 +55,21 @@ class Chain(Node):
         value: int = 0,
         rehearse: bool = True,
     ) -> Any:
-        """Get one transaction mined, and return its receipt.
+        """Get one transaction mined, and return its receipt. Threads that share a key take turns.
 
         `gas` is given, not estimated: whoever posts last in a phase pays for moving it on.
         """
-        began = time.monotonic()
         fields: dict[str, Any] = {"chainId": self.id, "data": data, "gas": gas, "value": value}
         if to:
             fields["to"] = to
         receipt = None
-        while receipt is None:
-            nonce = self._free_nonce(account)
-            if to and data and rehearse and self._rehearse:
-                self.call(to, data, account.address)
-            receipt = self._see_through(account, fields | {"nonce": nonce}, began)
+        with self._turns.setdefault(account.address, threading.Lock()):
+            wait = Wait(self)
+            while receipt is None:
+                nonce = self._free_nonce(account)
+                if to and data and rehearse and not self.embedded:
+                    self.call(to, data, account.address)
+                receipt = self._see_through(account, fields | {"nonce": nonce}, wait)
         with self._news:
             self.mined += 1
             self._news.notify_all()
@@ -52,69 +81,96 @@ class Chain(Node):
 
     def confirmed(self, send: Callable[[], Any]) -> Any:
         """Send until the receipt has its confirmations; again, if a reorganisation undoes it."""
-        began, receipt = time.monotonic(), send()
-        name = receipt["transactionHash"]
+        wait, receipt = Wait(self), send()
+        name, gone = receipt["transactionHash"], Stopwatch(LAG / 2)
         while self.confirmations:
             receipt = self._receipt(name)
-            if receipt and self.head().number >= receipt["blockNumber"] + self.confirmations:
+            if receipt and self.tip().number >= receipt["blockNumber"] + self.confirmations:
                 break
-            if not receipt and not self._is_known(name):
-                name = send()["transactionHash"]
-            self._keep_waiting(began, "makes too few blocks for `confirmations`")
+            if receipt or self._is_known(name):
+                gone = Stopwatch(LAG / 2)
+            elif gone.read() >= LAG:
+                name, gone = send()["transactionHash"], Stopwatch(LAG / 2)
+            wait.go_on("makes too few blocks for `confirmations`.")
         return receipt
 
-    def _count(self, account: LocalAccount, state: Any) -> int:
-        return self._ask(lambda: self.web3.eth.get_transaction_count(account.address, state))
+    def _count(self, account: LocalAccount, pending: bool = False) -> int:
+        def request() -> int:
+            block: Any = "pending" if pending else self.tip(fresh=True).number
+            return int(self.web3.eth.get_transaction_count(account.address, block))
+
+        return self.ask(request)
 
     def _free_nonce(self, account: LocalAccount) -> int:
         """Let what this key has in flight land first: it may be this post, from before a crash."""
         began = time.monotonic()
         while True:
-            nonce = self._count(account, "latest")
-            if self._count(account, "pending") <= nonce or time.monotonic() - began > STUCK:
+            nonce = self._count(account)
+            if self._count(account, pending=True) <= nonce or time.monotonic() - began > STUCK:
                 return nonce
             self.pause(began)
 
-    def _see_through(self, account: LocalAccount, fields: dict[str, Any], began: float) -> Any:
-        """The receipt, or None if another transaction took the nonce."""
+    def _see_through(self, account: LocalAccount, fields: dict[str, Any], wait: Wait) -> Any:
+        """The receipt; or None if another transaction took the nonce, or an earlier was undone."""
         offers: list[bytes] = []
-        price, offered_at = self.price(), 0.0
+        price, offered_at, refusal = self.price(), 0.0, ""
+        unclaimed: Stopwatch | None = None
         while True:
             waited = time.monotonic() - offered_at
             if not offers or waited > STUCK or (waited > 1 and not self._is_known(offers[-1])):
                 if offers:
                     price = max(self.price(), -(-price * 9 // 8) if waited > STUCK else price)
-                signed = account.sign_transaction(fields | {"gasPrice": price})
-                refusal = self._offer(signed.raw_transaction)
-                poor = "funds" in refusal.lower() or "exceeds account balance" in refusal
-                if poor and price:  # Besu may quote a price on a chain that also takes none
-                    signed = account.sign_transaction(fields | {"gasPrice": 0})
-                    poor, price = bool(self._offer(signed.raw_transaction)), 0
-                if poor:
-                    raise ServiceError(
-                        f"{account.address} cannot pay for gas on the chain at {self.name}.",
-                        "Send it some of the chain's currency, then run again.",
-                    )
+                name, price, refusal = self._offer_affordably(account, fields, price)
                 offered_at = time.monotonic()
-                if signed.hash not in offers:
-                    offers.append(signed.hash)
-            spent = self._count(account, "latest") > fields["nonce"]
-            if spent and (receipt := next(filter(None, map(self._receipt, offers)), None)):
-                return receipt
-            # A node may index a receipt a moment after it counts the nonce.
-            if spent and waited > 1 and not any(map(self._is_known, offers)):
+                if name not in offers:
+                    offers.append(name)
+            count = self._count(account)
+            if count < fields["nonce"]:
                 return None
-            self._keep_waiting(began, f"does not mine our transaction. {refusal}".strip())
+            if count > fields["nonce"]:
+                if receipt := next(filter(None, map(self._receipt, offers)), None):
+                    return receipt
+                # A node may index a receipt a while after it counts the nonce.
+                unclaimed = unclaimed or Stopwatch(LAG / 2)
+                if unclaimed.read() >= LAG and not any(map(self._is_known, offers)):
+                    return None
+            wait.go_on(f"does not mine our transaction. {refusal}".strip())
 
-    def _offer(self, raw: bytes) -> str:
+    def _offer_affordably(
+        self, account: LocalAccount, fields: dict[str, Any], price: int
+    ) -> tuple[bytes, int, str]:
+        """The transaction's hash, the price that it was offered at, and any refusal."""
+        name, refusal = self._offer(account, fields, price)
+        poor = "funds" in refusal.lower() or "exceeds account balance" in refusal
+        if not poor or self._is_known(name):
+            return name, price, refusal
+        if price:  # Besu may quote a price on a chain that also takes none
+            name, refusal = self._offer(account, fields, 0)
+            if not refusal or self._is_known(name):
+                return name, 0, refusal
+        raise ServiceError(
+            f"{account.address} cannot pay for gas on the chain at {self.name}.",
+            "Send it some of the chain's currency, then run again.",
+        )
+
+    def _offer(
+        self, account: LocalAccount, fields: dict[str, Any], price: int
+    ) -> tuple[bytes, str]:
+        signed = account.sign_transaction(fields | {"gasPrice": price})
+
         def request() -> str:
             try:
-                self.web3.eth.send_raw_transaction(raw)
+                self.web3.eth.send_raw_transaction(signed.raw_transaction)
             except Web3RPCError as error:
                 return str(error)  # it may be known, or mined, already: the receipt will tell
             return ""
 
-        return self._ask(request)
+        if _FOR_GOOD.search(refusal := self.ask(request)):
+            raise ServiceError(
+                f"The node at {self.name} refuses the transaction of {account.address}: {refusal}",
+                "Ask the node's operator to allow it, then run again.",
+            )
+        return signed.hash, refusal
 
     def _lookup(self, find: Callable[[Any], Any], name: bytes) -> Any:
         def request() -> Any:
@@ -123,18 +179,15 @@ class Chain(Node):
             except TransactionNotFound:
                 return None
 
-        return self._ask(request)
+        return self.ask(request)
 
     def _receipt(self, name: bytes) -> Any:
-        return self._lookup(self.web3.eth.get_transaction_receipt, name)
+        receipt = self._lookup(self.web3.eth.get_transaction_receipt, name)
+        whole = receipt and None not in map(receipt.get, ("status", "blockNumber", "logs"))
+        return receipt if whole else None
 
     def _is_known(self, name: bytes) -> bool:
         return self._lookup(self.web3.eth.get_transaction, name) is not None
-
-    def _keep_waiting(self, began: float, trouble: str) -> None:
-        if time.monotonic() - began > PATIENCE:
-            raise ServiceError(f"The chain at {self.name} {trouble}", "Check it, then run again.")
-        self.pause(began)
 
     def fund_from_node(self, address: str, value: int) -> None:
         """From a test chain's unlocked account."""
@@ -149,13 +202,8 @@ class Chain(Node):
             ) from None
 
 
-def connect(url: str, authorization: str | None = None, confirmations: int = 0) -> Chain:
+def connect(url: str, authorization: Authorization = None, confirmations: int = 0) -> Chain:
+    """If `authorization` is a function, it is asked again whenever the node refuses its value."""
     if not re.match(r"https?://[^/?#]", url):
         raise InputError("`rpc` must be an http or https URL.")
-    headers = {"Content-Type": "application/json"}
-    if authorization:
-        headers["Authorization"] = authorization
-    provider = HTTPProvider(
-        url, {"headers": headers, "timeout": 30}, exception_retry_configuration=None
-    )
-    return Chain(provider, origin(url), confirmations)
+    return Chain(Provider(url, origin(url), authorization), origin(url), confirmations)

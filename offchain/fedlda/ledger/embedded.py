@@ -73,7 +73,7 @@ class EmbeddedProvider(BaseProvider):
         }
 
     def connect(self) -> Chain:
-        return Chain(self, "the embedded chain", rehearse=False)
+        return Chain(self, "the embedded chain", embedded=True)
 
     def record(self) -> Record:
         with self._lock:

@@ -1,22 +1,22 @@
 """The contract, as the members of a job use it."""
 
-import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
+from eth_abi.exceptions import DecodingError
 from eth_account.signers.local import LocalAccount
 
-from fedlda.errors import InputError, Reason, ServiceError
-from fedlda.jobs.history import History
+from fedlda.errors import InputError, Reason
+from fedlda.jobs.history import History, Post
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms, encode_method
 from fedlda.ledger import abi
 from fedlda.ledger.abi import Contract, Revert
-from fedlda.ledger.chain import STUCK, Chain
-from fedlda.ledger.node import PATIENCE, Head
+from fedlda.ledger.chain import STUCK, Chain, Wait
+from fedlda.ledger.follower import Follower, Reading
+from fedlda.ledger.node import Doubt, Head
 from fedlda.version import FORMAT
 
 DEPLOY_GAS = 3_500_000
@@ -24,29 +24,19 @@ CALL_GAS = 300_000
 WORD_GAS = 25_000
 MEMBER_GAS = 50_000
 MEMBER_BUDGET = 4_000_000  # more than any one member uses in a job
-_FRESH_SECONDS = 0.025
 _RACES = ("WrongPhase", "NotDue", "Ended", "NotLate")
 
 
-@dataclass(frozen=True)
-class _Reading:
-    history: History
-    head: Head  # the block that it was read up to
-
-
-def _said(history: History) -> set[object]:
-    posts = history.posts.values()
-    return {history.job, *((post.phase, post.sender, post.cid, post.words) for post in posts)}
+def _posting(job: Job, phase: Phase, cid: bytes, words: tuple[bytes, ...]) -> tuple[bytes, int]:
+    return abi.encode_post(job.number, phase, cid, words), CALL_GAS + WORD_GAS * len(words)
 
 
 class Ledger:
+    """Safe to share between threads and jobs."""
+
     def __init__(self, connection: Chain, address: str, contract: Contract = abi.CURRENT) -> None:
         self.chain, self.address, self.contract = connection, address, contract
-        self._lock = threading.Lock()
-        self._readings: dict[int, _Reading] = {}
-        self._tip: Head | None = None
-        self._asked = (0.0, 0)
-        self._lead = 0.0  # of the chain's clock over ours
+        self._followers: dict[int, Follower] = {}
 
     @classmethod
     def deploy(cls, connection: Chain, account: LocalAccount) -> "Ledger":
@@ -89,11 +79,21 @@ class Ledger:
             )
         except Revert as error:
             raise InputError(error.message) from None
-        return int(self.contract.event(sent["logs"][0])[1]["job"])
+        number = int(self.contract.event(sent["logs"][0])[1]["job"])
+        self.history(number)  # refuses a chain whose clock would make its deadlines wrong
+        return number
 
-    def _view(self, function: str, *arguments: object) -> Any:
-        answer = self.chain.call(self.address, self.contract.encode(function, *arguments))
-        return self.contract.decode(function, answer)
+    def _view(self, function: str, *arguments: object, at: Head | None = None) -> Any:
+        data = self.contract.encode(function, *arguments)
+
+        def request() -> Any:
+            answer = self.chain.call(self.address, data, block=at.number if at else None)
+            try:
+                return self.contract.decode(function, answer)
+            except DecodingError:
+                raise Doubt(f"its answer to {function} is empty or cut short") from None
+
+        return self.chain.ask(request)
 
     def phase(self, number: int) -> Phase:
         """The contract's own word."""
@@ -110,70 +110,36 @@ class Ledger:
         return bytes(self._view("modelDigest", number, party))
 
     def history(self, number: int) -> History:
-        """As of the newest block that has its confirmations."""
-        began = time.monotonic()
-        while True:
-            with self._lock:
-                if reading := self._read(number):
-                    self._readings[number] = reading
-                    return reading.history
-            if time.monotonic() - began > PATIENCE:
-                raise ServiceError(f"Job {number} does not have its confirmations yet.")
-            self.chain.pause(began)
+        """As of the newest block that has its confirmations. While it runs, it never goes back."""
+        wait = Wait(self.chain)
+        while (reading := self._read(number)).undone and reading.history.running:
+            wait.go_on(
+                f"has lost posts of job {number}, and their senders have not sent them again."
+            )
+        return reading.history
+
+    def _read(self, number: int) -> Reading:
+        if not (follower := self._followers.get(number)):
+            place = self.chain, self.address, self.contract, number
+            fresh = Follower(*place, lambda tip: self._view("jobOf", number, at=tip))
+            follower = self._followers.setdefault(number, fresh)
+        wait = Wait(self.chain)
+        while not (reading := follower.read()):
+            wait.go_on(f"has not given job {number} its `confirmations`.")
+        return reading
+
+    def forget(self, number: int) -> None:
+        """Free what is held of a job. It is read afresh if it is asked for again."""
+        self._followers.pop(number, None)
 
     def now(self) -> float:
-        """The chain's time, also while it makes no blocks."""
-        return time.time() + self._lead
-
-    def _newest(self) -> Head:
-        asked_at, mined = self._asked
-        if self._tip and mined == self.chain.mined and time.monotonic() - asked_at < _FRESH_SECONDS:
-            return self._tip
-        self._asked = time.monotonic(), self.chain.mined
-        tip = self.chain.head()
-        if tip != self._tip:
-            # The first block that we see may be old, and says only how late it is at least.
-            lead = tip.time - time.time()
-            self._lead = lead if self._tip else max(lead, 0)
-        self._tip = tip
-        return tip
-
-    def _read(self, number: int) -> _Reading | None:
-        head, old = self._newest(), self._readings.get(number)
-        if self.chain.confirmations:
-            head = self.chain.head(max(head.number - self.chain.confirmations, 0))
-        if old and (head == old.head or head.number < old.head.number):
-            return old
-        if old and (old.head.hash == head.parent or self.chain.head(old.head.number) == old.head):
-            history, first, last = old.history, old.head.number + 1, head.number
-        else:
-            record = self._record(number)
-            history, first, last = None, record["firstBlock"], record["lastBlock"]
-        topics = [None, f"0x{number:064x}"]
-        for log in self.chain.logs(self.address, topics, first, min(last, head.number)):
-            if history is None:
-                history = self.contract.begin_history(self.chain.id, log)
-            else:
-                history = self.contract.extend_history(history, log)
-        if history is None:
-            if first <= head.number:
-                raise ServiceError(f"The node at {self.chain.name} has no logs of job {number}.")
-            return None
-        if old and not _said(old.history) <= _said(history):
-            raise ServiceError(
-                "The chain was reorganised, and undid posts that we had acted on.",
-                "Run again to resume, with a larger `confirmations`.",
-            )
-        return _Reading(replace(history, now=head.time), head)
-
-    def _record(self, number: int) -> dict[str, Any]:
-        try:
-            return dict(self._view("jobOf", number))
-        except Revert as error:
-            raise InputError(error.message, "Check the job's number and `contract`.") from None
+        return self.chain.now()
 
     def result_hash(self, number: int) -> bytes:
-        return bytes(self._record(number)["resultHash"])
+        try:
+            return bytes(self._view("jobOf", number)["resultHash"])
+        except Revert as error:
+            raise InputError(error.message, "Check the job's number and `contract`.") from None
 
     def wait(
         self,
@@ -182,23 +148,37 @@ class Ledger:
         until: Callable[[History], bool],
         send: tuple[bytes, int] | None = None,
     ) -> History:
-        """Until the condition holds or the job ends; meanwhile, see that `send` is on the chain."""
+        """Until the condition holds or the job ends; meanwhile, see that `send` is on the chain.
+
+        If a reorganisation undoes posts, each member sends its own again before anyone goes on.
+        """
         began, nudged = time.monotonic(), 0.0
         while True:
-            mined, history = self.chain.mined, self.history(number)
-            if until(history) or not history.running:
+            mined, reading = self.chain.mined, self._read(number)
+            history = reading.history
+            if (not reading.undone and until(history)) or not history.running:
                 return history
             if self._needs_a_block(history) and time.monotonic() - nudged > 1:
                 nudged = time.monotonic()
                 self._try(account, self.contract.encode("expire", number), CALL_GAS, rehearse=False)
+            elif own := self._to_repeat(account, reading):
+                self._try(account, *_posting(history.job, own.phase, own.cid, own.words))
             elif send:
                 self._try(account, *send)
             self.chain.pause(began, mined)
 
+    @staticmethod
+    def _to_repeat(account: LocalAccount, reading: Reading) -> Post | None:
+        stage, members = reading.history.stage, reading.history.job.members
+        due = (post for post in reading.undone.values() if post.phase is stage)
+        return next((post for post in due if members[post.sender] == account.address), None)
+
     def _needs_a_block(self, history: History) -> bool:
         """On a chain that mines on demand, a deadline passes only when somebody says so."""
-        now, shown = self.now(), self._tip.time if self._tip else 0
-        return now > history.deadline + 2 and (shown <= history.deadline or now - shown > STUCK)
+        if (now := self.now()) <= history.deadline + 2:
+            return False
+        shown = self.chain.tip().time
+        return shown <= history.deadline or now - shown > STUCK
 
     def _try(self, account: LocalAccount, data: bytes, gas: int, rehearse: bool = True) -> None:
         try:
@@ -211,7 +191,7 @@ class Ledger:
         self, account: LocalAccount, job: Job, phase: Phase, cid: bytes, words: tuple[bytes, ...]
     ) -> History:
         key = phase, job.members.index(account.address)
-        send = abi.encode_post(job.number, phase, cid, words), CALL_GAS + WORD_GAS * len(words)
+        send = _posting(job, phase, cid, words)
         return self.wait(account, job.number, lambda history: key in history.posts, send)
 
     def complain(
@@ -225,8 +205,8 @@ class Ledger:
     def attest(self, account: LocalAccount, job: Job, passed: bool, certificate: bytes) -> History:
         """Auditor: put its verdict on an ended job, unless there is one already."""
         data = self.contract.encode("attest", job.number, passed, certificate)
-        began = time.monotonic()
+        wait = Wait(self.chain)
         while not (history := self.history(job.number)).verdict:
             self._try(account, data, CALL_GAS)
-            self.chain.pause(began)
+            wait.go_on("does not show our verdict.")
         return history

@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -17,17 +18,29 @@ from web3.types import RPCEndpoint
 
 from fedlda.errors import InputError, ServiceError
 from fedlda.ledger.abi import Revert
+from fedlda.ledger.provider import Expired
+from fedlda.stopwatch import Stopwatch
 
 PATIENCE = 300  # seconds for which a node may fail, or a transaction go unmined
-_FIRST_PATIENCE = 5  # a wrong URL should not take so long to show
+LAG = 5  # seconds for which a node that has gone backwards is taken for a slow replica
 LOG_RANGE = 1000
+LONGEST_STEP = 60  # a longer gap between two tries means that we were suspended
+_FIRST_PATIENCE = 5  # a wrong URL should not take so long to show
+_FRESH_SECONDS = 0.025
+_RANGE_RETRIES = 3
 _LATEST_TIME = 10**11
+# What web3 raises for a failed request, and for a reply of the wrong shape.
+_BROKEN = (OSError, Web3Exception, ValueError, TypeError, LookupError, AttributeError)
 
 Answer = TypeVar("Answer")
 
 
 class Stopped(Exception):
     """The process that shares this connection is giving up."""
+
+
+class Doubt(Exception):
+    """The node's replies do not fit together, and may when we ask again."""
 
 
 @dataclass(frozen=True)
@@ -39,19 +52,22 @@ class Head:
 
 
 class Node:
-    """Safe to share between threads."""
+    """Safe to share between threads. Each read names its block, so no replica can be behind it."""
 
     def __init__(
-        self, provider: BaseProvider, name: str, confirmations: int = 0, rehearse: bool = True
+        self, provider: BaseProvider, name: str, confirmations: int = 0, embedded: bool = False
     ) -> None:
         self.web3 = Web3(provider, middleware=[ExtraDataToPOAMiddleware])
-        self.name, self.confirmations = name, confirmations
-        self._rehearse = rehearse
-        self._news = threading.Condition()
+        self.name, self.confirmations, self.embedded = name, confirmations, embedded
+        self._news, self._looking = threading.Condition(), threading.Lock()
+        self._asking = threading.local()
         self.mined = 0  # how many of this process's own transactions have landed
         self._stopped = False
-        self.id = self._ask(lambda: self.web3.eth.chain_id, patience=_FIRST_PATIENCE)
-        self.head()
+        self.id = self.ask(lambda: int(self.web3.eth.chain_id), patience=_FIRST_PATIENCE)
+        self._tip, self._looked = self.head(), (0.0, 0)
+        self._behind: Stopwatch | None = None
+        # Of the chain's clock over ours. The first block may be old, so it gives only a bound.
+        self._lead = max(self._tip.time - time.time(), 0)
 
     def stop(self) -> None:
         with self._news:
@@ -66,84 +82,133 @@ class Node:
             if self._stopped:
                 raise Stopped
 
-    def _ask(self, request: Callable[[], Answer], patience: float | None = None) -> Answer:
-        began = time.monotonic()
+    def ask(self, request: Callable[[], Answer], patience: float | None = None) -> Answer:
+        """Until it succeeds. If it asks more itself, any failure starts the whole of it again."""
+        if getattr(self._asking, "already", False):
+            return request()
+        began, failing = time.monotonic(), Stopwatch(LONGEST_STEP)
         while True:
+            self._asking.already = True
             try:
                 return request()
-            except requests.HTTPError as error:
-                status = 0 if error.response is None else error.response.status_code
-                if status in (401, 403):
-                    raise self._unauthorised(f"HTTP {status}") from None
-                cause = f"HTTP {status}"
-            except (Web3RPCError, BlockNotFound) as error:
-                cause = str(error)
-                if "-32001" in cause and "token" in cause:  # GoQuorum's way of saying 401
-                    raise self._unauthorised(cause) from None
-            except (requests.RequestException, Web3Exception, ValueError) as error:
-                cause = type(error).__name__  # its text holds the URL, which may hold a secret
-            if time.monotonic() - began >= (PATIENCE if patience is None else patience):
-                raise ServiceError(
-                    f"Cannot use the chain at {self.name} ({cause}).",
+            except Expired as expired:
+                failure: ServiceError = expired
+            except (Doubt, *_BROKEN) as error:
+                failure = ServiceError(
+                    f"Cannot use the chain at {self.name} ({_cause(error)}).",
                     "Check the node and `rpc`, then run again.",
                 )
-            self.pause(began - 2)
-
-    def _unauthorised(self, cause: str) -> ServiceError:
-        return ServiceError(
-            f"The node at {self.name} refuses our credentials ({cause}).",
-            "Put a current Authorization header's value in FEDLDA_RPC_AUTH, then run again.",
-        )
+            finally:
+                self._asking.already = False
+            if self.embedded or failing.read() >= (PATIENCE if patience is None else patience):
+                raise failure
+            self.pause(began - 1)
 
     def head(self, number: int | None = None) -> Head:
-        block = self._ask(lambda: self.web3.eth.get_block("latest" if number is None else number))
-        if block["timestamp"] > _LATEST_TIME:
+        def request() -> Head:
+            block = self.web3.eth.get_block("latest" if number is None else number)
+            return Head(
+                int(block["number"]), int(block["timestamp"]), block["hash"], block["parentHash"]
+            )
+
+        if (head := self.ask(request)).time > _LATEST_TIME:
             raise InputError(
                 f"The chain at {self.name} does not count time in seconds, as deadlines need.",
                 "GoQuorum's Raft counts nanoseconds; QBFT is fine.",
             )
-        return Head(block["number"], block["timestamp"], block["hash"], block["parentHash"])
+        return head
+
+    def tip(self, fresh: bool = False) -> Head:
+        """The newest block. It goes backwards only once the node has stayed there for a while."""
+        return self.ask(lambda: self._look(fresh))
+
+    def _look(self, fresh: bool) -> Head:
+        with self._looking:
+            (looked_at, mined), now = self._looked, (time.monotonic(), self.mined)
+            if not fresh and mined == self.mined and now[0] - looked_at < _FRESH_SECONDS:
+                return self._tip
+            head, self._looked = self.head(), now
+            if head.number < self._tip.number:
+                self._behind = self._behind or Stopwatch(LAG / 2)
+                if self._behind.read() < LAG:
+                    return self._tip
+            if head != self._tip:
+                self._lead = head.time - time.time()
+            self._tip, self._behind = head, None
+            return head
+
+    def now(self) -> float:
+        """The chain's time, also while it makes no blocks."""
+        return time.time() + self._lead
+
+    def block(self, number: int, tip: Head) -> Head:
+        return tip if number == tip.number else self.head(number)
+
+    def descends(self, tip: Head, old: Head) -> bool:
+        return old.hash == tip.parent or (old.number < tip.number and self.head(old.number) == old)
 
     def code(self, address: Any) -> bytes:
-        return bytes(self._ask(lambda: self.web3.eth.get_code(address)))
+        return self.ask(lambda: bytes(self.web3.eth.get_code(address, self.tip(fresh=True).number)))
 
     def price(self) -> int:
         """With no margin: nodes quote from recent blocks, so a margin would feed on itself."""
-        return self._ask(lambda: self.web3.eth.gas_price)
+        return self.ask(lambda: int(self.web3.eth.gas_price))
 
-    def logs(self, address: Any, topics: list[Any], first: int, last: int) -> Iterator[Any]:
-        span = LOG_RANGE
-
-        def next_range() -> tuple[int, list[Any]]:
-            nonlocal span
-            while True:
-                end = min(last, first + span - 1)
-                query: Any = {"address": address, "topics": topics}
-                try:
-                    return end, self.web3.eth.get_logs(query | {"fromBlock": first, "toBlock": end})
-                except Web3RPCError:
-                    if end == first:
-                        raise
-                    span = (end - first + 1) // 2  # nodes cap the range
-
+    def logs(
+        self, address: Any, topics: list[Any], first: int, last: int, span: int
+    ) -> Iterator[Any]:
+        """In order, but not always all: the caller must check them."""
         while first <= last:
-            end, found = self._ask(next_range)
-            yield from found
+            end = min(last, first + span - 1)
+            try:
+                found = self._range({"address": address, "topics": topics}, first, end)
+            except Web3RPCError:
+                if end == first:
+                    raise
+                span = (end - first + 1) // 2  # nodes cap the range
+                continue
+            yield from sorted(found, key=lambda log: (log["blockNumber"], log["logIndex"]))
             first = end + 1
 
-    def call(self, to: str, data: bytes, sender: str | None = None) -> bytes:
+    def _range(self, query: Any, first: int, last: int) -> list[Any]:
+        """A long history takes many requests, so one that is lost does not start them all again."""
+        asked = query | {"fromBlock": first, "toBlock": last}
+        for _ in range(_RANGE_RETRIES):
+            with suppress(requests.RequestException, ValueError):
+                return list(self.web3.eth.get_logs(asked))
+        return list(self.web3.eth.get_logs(asked))
+
+    def call(
+        self, to: str, data: bytes, sender: str | None = None, block: int | None = None
+    ) -> bytes:
         def request() -> bytes:
             call = {"to": to, "data": f"0x{data.hex()}"} | ({"from": sender} if sender else {})
+            at = hex(self.tip(fresh=True).number if block is None else block)
             # Asked raw, because each kind of node wraps a revert's data in its own way.
-            answer = self.web3.provider.make_request(RPCEndpoint("eth_call"), [call, "latest"])
-            if "error" not in answer:
-                return bytes.fromhex(answer["result"][2:])
-            if "revert" not in str(answer["error"]).lower():
-                raise Web3RPCError(str(answer["error"]))
-            found = re.findall(r"0x([0-9a-f]{8}(?:[0-9a-f]{64})*)\b", str(answer["error"]))
-            raise Revert(bytes.fromhex(max(found, key=len, default="")))
+            answer = self.web3.provider.make_request(RPCEndpoint("eth_call"), [call, at])
+            if error := answer.get("error"):
+                raise _revert_in(error) or Web3RPCError(str(error))
+            return bytes.fromhex(answer["result"].removeprefix("0x"))
 
-        return self._ask(request)
+        return self.ask(request)
+
+
+def _revert_in(error: Any) -> Revert | None:
+    said = str(error).lower()
+    carried = str(error.get("data")).lower() if isinstance(error, dict) else ""
+    found = re.findall(r"0x([0-9a-f]{8}(?:[0-9a-f]{64})*)\b", said if "revert" in said else carried)
+    if found or "revert" in said:
+        return Revert(bytes.fromhex(max(found, key=len, default="")))
+    return None
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return f"HTTP {error.response.status_code}"
+    if isinstance(error, Doubt | Web3RPCError | BlockNotFound):
+        return str(error)
+    # The text of the others may hold the URL, which may hold a secret.
+    return type(error).__name__ if isinstance(error, OSError) else "a malformed reply"
 
 
 def origin(url: str) -> str:

@@ -1,0 +1,71 @@
+"""JSON-RPC over HTTP, with credentials that can be renewed, and refusals that will not pass."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeAlias, cast
+
+import requests
+from web3 import HTTPProvider
+from web3.types import RPCEndpoint, RPCResponse
+
+from fedlda.errors import ServiceError
+
+# An Authorization header's value, or a function that gives the current one.
+Authorization: TypeAlias = str | Callable[[], str | None] | None
+
+_SILENCE = 30
+_NO_SUCH_METHOD = (-32601, -32604)  # the second is Besu's, for one that is turned off
+
+
+class Expired(ServiceError):
+    """The node refuses our credentials, and newer ones may come."""
+
+
+class Provider(HTTPProvider):
+    def __init__(self, url: str, name: str, authorization: Authorization) -> None:
+        super().__init__(url, exception_retry_configuration=None)
+        self._name, self._source = name, authorization
+        self._value = authorization() if callable(authorization) else authorization
+
+    def get_request_kwargs(self) -> dict[str, Any]:
+        credentials = {"Authorization": self._value.strip()} if self._value else {}
+        return {"headers": {"Content-Type": "application/json"} | credentials, "timeout": _SILENCE}
+
+    def make_request(self, method: RPCEndpoint, params: Any) -> RPCResponse:
+        try:
+            answer: RPCResponse = super().make_request(method, params)
+        except requests.HTTPError as error:
+            answer = self._answer_in(error)
+        if isinstance(said := answer.get("error"), dict):
+            code, message = said.get("code"), str(said.get("message"))
+            if code == -32001 and "token" in message:  # GoQuorum's way of saying 401
+                raise self._unauthorised(message)
+            if code in _NO_SUCH_METHOD:
+                raise ServiceError(
+                    f"The node at {self._name} does not offer {method} ({message}).",
+                    "Turn on its ETH API, or name another node in `rpc`.",
+                )
+        return answer
+
+    def _answer_in(self, error: requests.HTTPError) -> RPCResponse:
+        if (response := error.response) is None:
+            raise error
+        if response.status_code == 403 and "Host not authorized" in response.text:
+            raise ServiceError(
+                f"The node at {self._name} does not answer to that host name (HTTP 403).",
+                "Add the name to Besu's host-allowlist, or use one from that list in `rpc`.",
+            ) from None
+        if response.status_code in (401, 403):
+            raise self._unauthorised(f"HTTP {response.status_code}") from None
+        with suppress(ValueError):  # some nodes give a JSON-RPC error the status 400
+            if response.status_code == 400 and "error" in (answer := response.json()):
+                return cast(RPCResponse, answer)
+        raise error
+
+    def _unauthorised(self, cause: str) -> ServiceError:
+        message = f"The node at {self._name} refuses our credentials ({cause})."
+        if callable(self._source):
+            self._value = self._source()
+            return Expired(message, "Renew them, then run again.")
+        hint = "Put a current Authorization header's value in FEDLDA_RPC_AUTH, then run again."
+        return ServiceError(message, hint)
