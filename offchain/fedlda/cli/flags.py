@@ -1,6 +1,5 @@
 """Options that several commands share, and turning them into values."""
 
-import os
 import sys
 from collections.abc import Callable
 from dataclasses import fields
@@ -160,11 +159,13 @@ def services_of(given: dict[str, Any]) -> "Services":
     from fedlda.tasks.services import Services
 
     chosen = {f.name: given[f.name] for f in fields(Services) if given.get(f.name)}
-    return Services(authorization=os.environ.get("FEDLDA_RPC_AUTH"), **chosen)
+    return Services.with_credentials(**chosen)
 
 
 def password(confirm: bool = False) -> str:
-    if (given := os.environ.get("FEDLDA_PASSWORD")) is not None:
+    from fedlda.tasks.services import stored_password
+
+    if (given := stored_password()) is not None:
         return given
     if not sys.stdin.isatty():
         raise InputError("The key needs a password.", "Set FEDLDA_PASSWORD, or use a terminal.")
