@@ -1,11 +1,21 @@
 """What a data party has agreed to. The initiator chose the terms, so each party checks them."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from fedlda.errors import InputError
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR
 from fedlda.jobs.terms import DEFAULT_EPSILON
+
+
+class Quota(Protocol):
+    """How much a participant lets the initiator learn. Past that, each method raises `Refusal`."""
+
+    def ask(self, ids: int) -> None:
+        """In a scoring job, the initiator is about to learn which of this many IDs we hold."""
+
+    def give_parts(self, rows: int) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -19,6 +29,7 @@ class Consent:
     clear_labels: bool = False
     accept_exposure: bool = False  # from a participant, this also waives the guard on parts
     accept_drift: bool = False
+    quota: Quota | None = None
 
     def check(self, job: Job, seat: int) -> None:
         """Each term must be repeated by those whom it exposes."""

@@ -19,19 +19,18 @@ if TYPE_CHECKING:
 @contextmanager
 def erasing_secret(ledger: "Ledger", history: History, seat: int, out: Path) -> Iterator[None]:
     """Around a data party's agent. After any other error it may still have outputs to write."""
-
-    def erase() -> None:
-        ended = ledger.history(history.job.number)
-        if not ended.running and (out / SECRET).exists():
-            with open_folder(out, ended, seat) as folder:
-                folder.erase_secret()
-
     try:
         yield
     except (JobFailed, Refusal):
-        erase()
+        erase_if_ended(ledger.history(history.job.number), seat, out)
         raise
-    erase()
+    erase_if_ended(ledger.history(history.job.number), seat, out)
+
+
+def erase_if_ended(history: History, seat: int, out: Path) -> None:
+    if not history.running and (out / SECRET).exists():
+        with open_folder(out, history, seat) as folder:
+            folder.erase_secret()
 
 
 def recall(history: History, seat: int, out: Path) -> Summary | ScoringSummary | None:

@@ -1,12 +1,14 @@
 """A data party: the exchanges that it goes through alike in training and in scoring."""
 
+import time
 from dataclasses import dataclass, field
 from functools import partial
 
 from fedlda.agents.consent import Consent
 from fedlda.agents.member import Member
+from fedlda.crypto.tags import TAG_BYTES
 from fedlda.encoding.model import Model
-from fedlda.errors import blaming
+from fedlda.errors import JobFailed, blaming
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.arrays import Flags, Floats
 from fedlda.protocol import guards, masks, matching, parts
@@ -52,16 +54,32 @@ class Party:
         commitments = [member.history.posts[Phase.MASKS, seat].words for seat in parties]
         return masks.check_masks(me, pairs, seeds, commitments)
 
+    def _ids_asked(self) -> int:
+        """The size of the initiator's tags is public. No match is made until we have sent ours."""
+        member, theirs = self.member, (Phase.TAGS, INITIATOR)
+        ledger, began = member.workplace.ledger, time.monotonic()
+        while theirs not in (history := ledger.history(member.job.number)).posts:
+            if not history.running:
+                raise JobFailed(history.describe())
+            ledger.chain.pause(began)
+        member.inbox.history = history
+        return member.inbox.payload(*theirs).manifest.sections["tags"].size // TAG_BYTES
+
     def match(self, held_out: Flags | None = None) -> Matched:
         """Masks, Tags and Match."""
         member, table, agreed = self.member, self.table, self._agree_masks()
         me, job, waives = member.me, member.job, self.consent.accept_exposure
         own = matching.sort_tags(table.tags(agreed.tag_key), table.usable)
+        quota = self.consent.quota
+        if quota and job.terms.scores:
+            quota.ask(self._ids_asked())
         member.post(Phase.TAGS, lambda _: matching.send_tags(me, own, held_out, waives))
         member.reach(job.after(Phase.MATCH))
         extent, indices = member.inbox.extent, member.inbox.indices(me.seat)
         with blaming(job.coordinator):
             alignment = matching.align(me, own, held_out, extent, indices)
+        if quota:
+            quota.give_parts(len(alignment.with_parts))
         rows = Rows(table, alignment.order)
         self.tell(guards.describe_match(job.terms, self.leads, len(rows), len(own.rows)))
         return Matched(agreed, alignment, rows)

@@ -1,6 +1,6 @@
 """One organisation's agent, on a chain and an IPFS node that it shares with the others."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +21,7 @@ from fedlda.jobs.history import History
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.report.summary import ScoringSummary, Summary
 from fedlda.tables.options import Options
-from fedlda.tables.table import read_table
+from fedlda.tables.table import Table, read_table
 from fedlda.tasks.formats import read_model
 from fedlda.tasks.recency import read_recency
 from fedlda.tasks.services import Services
@@ -47,7 +47,7 @@ def seated(
     seat = seat_of(job, account.address, role)
     observer.notice(f"Job {number} of contract {job.contract}, on chain {job.chain_id}:")
     for other in job.seats:
-        observer.notice(f"  {job.describe(other)}" + " (you)" * (other == seat))
+        observer.notice(f"  {job.describe(other)}{' (you)' if other == seat else ''}")
     observer.notice(f"Terms: {job.terms.describe()}.")
     if Phase.SOLVE in job.turns:
         observer.notice(job.terms.promise())
@@ -64,9 +64,11 @@ def hold_data(
     out: Path,
     model: Path | None = None,
     holdout_by: str | None = None,
+    read: Callable[[Options], Table] | None = None,
 ) -> Summary | ScoringSummary:
+    """`read` gives the file's table, for a caller that keeps it between jobs."""
     workplace, account, history = member.workplace, member.account, member.history
-    job, executor = history.job, workplace.executor
+    job, read = history.job, read or partial(read_table, file, executor=workplace.executor)
     if ended := recall(history, member.seat, out):
         return ended
     consent.check(job, member.seat)
@@ -78,9 +80,9 @@ def hold_data(
                 f"Job {job.number} scores new rows.", "Pass the trained job's `model`."
             )
         saved = read_model(model / MODEL)
-        read = partial(read_table, file, options.for_model(saved), executor)
+        new_rows = partial(read, options.for_model(saved))
         with erasing:
-            return score(workplace, account, history, saved, read, consent, out)
+            return score(workplace, account, history, saved, new_rows, consent, out)
 
     if model or (member.seat == INITIATOR and not options.label):
         hint = "The initiator passes `label`, and nobody passes `model`."
@@ -89,7 +91,7 @@ def hold_data(
         workplace.observer.notice("The job was created without `joint`.")
 
     def bring() -> Holding:
-        table = read_table(file, options, executor)
+        table = read(options)
         return Holding(table, read_recency(file, table, job.terms, holdout_by))
 
     with erasing:
