@@ -1,12 +1,14 @@
-"""Bring up a local consortium, run one job as five processes, audit it, and clean up."""
+"""Bring up a local consortium of standing members, train, score, verify, and clean up."""
 
 import argparse
+import json
 import os
 import secrets
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +17,7 @@ from tempfile import TemporaryDirectory
 import nodes
 
 ROLES = ("initiator", "participant", "participant", "coordinator", "auditor")
+AUDITOR = ROLES.index("auditor")
 FEDLDA = [sys.executable, "-m", "fedlda"]
 
 
@@ -94,10 +97,63 @@ class Consortium:
                 running.append(process)
             yield running
 
+    def config(self, seat: int) -> Path:
+        return self.folder / f"member{seat}" / "fedlda.toml"
 
-def gap_to_pooled(
-    consortium: Consortium, job: str, files: list[Path], id: str, label: str
-) -> float:
+    def log(self, seat: int) -> Path:
+        return self.config(seat).with_name("service.log")
+
+    def served(self, job: object, seat: int) -> Path:
+        return self.config(seat).with_name("jobs") / str(job)
+
+    def configure(self, seat: int, **settings: object) -> None:
+        """A dictionary among the `settings` is a table of the TOML file."""
+        given = {"out": "jobs", "initiators": self.addresses[:1], "trust": self.addresses[1:]}
+        self.config(seat).parent.mkdir(exist_ok=True)
+        self.config(seat).write_text(_toml(given | settings))
+
+    @contextmanager
+    def standing(self, seats: Sequence[int]) -> Iterator[list[subprocess.Popen[str]]]:
+        """`fedlda serve` for each of these members, once they all watch the chain."""
+        with ExitStack() as stack:
+            running, starts = [], []
+            for seat in seats:
+                log = stack.enter_context(self.log(seat).open("a"))
+                starts.append(self.log(seat).read_text().count("Serving as"))
+                command, env = [*FEDLDA, "serve", str(self.config(seat))], self.environment(seat)
+                process = subprocess.Popen(command, env=env, stdout=log, stderr=log, text=True)
+                stack.enter_context(process)
+                stack.callback(process.terminate)
+                running.append(process)
+            for seat, process, before in zip(seats, running, starts, strict=True):
+                while self.log(seat).read_text().count("Serving as") == before:
+                    if process.poll() is not None:
+                        raise RuntimeError(f"A service stopped:\n{self.log(seat).read_text()}")
+                    time.sleep(0.05)
+            yield running
+
+    def await_verdict(self, job: object, seconds: float = 120) -> Path:
+        """Gives the standing auditor's certificate."""
+        give_up = time.monotonic() + seconds
+        while f"Job {job}: Our verdict" not in self.log(AUDITOR).read_text():
+            if time.monotonic() > give_up:
+                raise RuntimeError(f"There is no verdict:\n{self.log(AUDITOR).read_text()}")
+            time.sleep(0.05)
+        return self.served(job, AUDITOR) / "certificate.json"
+
+
+def _toml(settings: Mapping[str, object]) -> str:
+    """For the plain values that we write, JSON and TOML agree."""
+    tables = {name: value for name, value in settings.items() if isinstance(value, dict)}
+    lines = [
+        f"{name} = {json.dumps(value, default=str, ensure_ascii=False)}\n"
+        for name, value in settings.items()
+        if name not in tables
+    ]
+    return "".join([*lines, *(f"[{name}]\n{_toml(table)}" for name, table in tables.items())])
+
+
+def gap_to_pooled(parts: list[Path], files: list[Path], id: str, label: str) -> float:
     """How far the sum of the parts is from scikit-learn on the pooled table."""
     import numpy as np
     import pandas as pd
@@ -110,7 +166,6 @@ def gap_to_pooled(
         pooled[name] = (pd.to_datetime(pooled[name]) - pd.Timestamp(0)).dt.days
     pooled = pd.get_dummies(pooled, dtype=float)
     expected = LinearDiscriminantAnalysis().fit_transform(pooled.fillna(pooled.mean()), labels)
-    parts = [consortium.out(job, seat) / "reduced.csv" for seat in range(len(files))]
     whole = sum(pd.read_csv(part, index_col=id).loc[pooled.index].to_numpy() for part in parts)
     return float(np.abs(whole - expected * np.sign(np.sum(whole * expected, axis=0))).max())
 
@@ -130,18 +185,29 @@ def main() -> None:
         )
         print(f"{kind} is at {url}, and Kubo at {', '.join(stores)}", flush=True)
         consortium = Consortium(folder, url, stores).set_up()
-        files, job = write_inputs(folder / "inputs"), consortium.create("--timeout", 120, "--exact")
-        with consortium.agents(job, files, ID, LABEL, consent=["--exact"]) as running:
-            statuses = [process.wait() for process in running]
-        for seat in range(len(ROLES)) if any(statuses) else [0]:
-            print(consortium.out(job, seat).with_suffix(".log").read_text())
-        if any(statuses):
-            sys.exit("An agent failed.")
-        print(consortium.ask(4, "audit", job, "--auditor", consortium.out(job, 4)))
-        print(consortium.ask(4, "verify", consortium.out(job, 4) / "certificate.json"))
-        gap = gap_to_pooled(consortium, job, files, ID, LABEL)
-        print(f"\nThe three parts add up to pooled scikit-learn within {gap:.1e}.")
-        sys.exit(0 if gap < 1e-6 else 1)
+        files = write_inputs(folder / "inputs")
+        for seat in (1, 2):
+            table = {"file": files[seat], "id": [ID]}
+            consortium.configure(seat, table=table, allow={"exact": True, "joint": True})
+        consortium.configure(3)
+        consortium.configure(AUDITOR)
+        stack.enter_context(consortium.standing(range(1, len(ROLES))))
+        print("Four members stand by. From here on, only the bank gives commands.", flush=True)
+
+        job = consortium.create("--timeout", 120, "--exact")
+        print(consortium.ask(0, *consortium.arguments(job, 0, files, ID, LABEL), "--exact"))
+        model, scored = consortium.out(job, 0), folder / "scores"
+        parts = [at / "reduced.csv" for at in (model, *(consortium.served(job, s) for s in (1, 2)))]
+        gap = gap_to_pooled(parts, files, ID, LABEL)
+        print(f"\nThe three parts add up to pooled scikit-learn within {gap:.1e}.\n", flush=True)
+        if not gap < 1e-6:
+            sys.exit("That is too far.")
+
+        print(consortium.ask(0, "score", model, folder / "inputs/applicants.csv", "--out", scored))
+        print(*(scored / "reduced.csv").read_text().splitlines()[:3], sep="\n")
+        print(f"\nThe first participant's log:\n{consortium.log(1).read_text()}")
+        for audited in (json.loads((scored / "summary.json").read_text())["job"], job):
+            print(consortium.ask(0, "verify", consortium.await_verdict(audited)))
 
 
 if __name__ == "__main__":

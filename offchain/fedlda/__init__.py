@@ -8,6 +8,7 @@ from fedlda.errors import FedldaError, InputError, JobFailed, ServiceError
 if TYPE_CHECKING:
     from fedlda.api import Fitted, load, run, transform
     from fedlda.estimator import FederatedLDA as FederatedLDA
+    from fedlda.scorer import score
 
 __all__ = [
     "FedldaError",
@@ -17,6 +18,7 @@ __all__ = [
     "ServiceError",
     "load",
     "run",
+    "score",
     "transform",
 ]
 
@@ -27,4 +29,4 @@ def __getattr__(name: str) -> Any:
         return import_module("fedlda.estimator").FederatedLDA
     if name not in __all__:
         raise AttributeError(f"module 'fedlda' has no attribute {name!r}")
-    return getattr(import_module("fedlda.api"), name)
+    return getattr(import_module("fedlda.scorer" if name == "score" else "fedlda.api"), name)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from fedlda.cli import agents, consortium, local
+from fedlda.cli import agents, consortium, local, standing
 from fedlda.cli.output import say
 from fedlda.errors import FedldaError
 
@@ -31,7 +31,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*local.COMMANDS, *consortium.COMMANDS, *agents.COMMANDS],
+    commands=[*local.COMMANDS, *consortium.COMMANDS, *agents.COMMANDS, *standing.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="fedlda")

@@ -1,0 +1,96 @@
+"""Partners that stand by, and the initiator's one command to score with them."""
+
+import logging
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any
+
+import click
+
+from fedlda.cli import flags
+from fedlda.cli.output import printable, say
+
+_GRACE_SECONDS = 10
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
+        click.echo(f"{moment} {printable(record.getMessage())}", err=True)
+
+
+def _stopped_by_signal() -> Event:
+    stopping = Event()
+
+    def stop() -> None:
+        stopping.set()
+        # A job may hang on a dead node. All that we hold survives a kill, so we need not wait.
+        time.sleep(_GRACE_SECONDS)
+        os._exit(0)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # On a thread of its own, because a handler must not wait for the event's lock.
+        signal.signal(number, lambda *_: Thread(target=stop, daemon=True).start())
+    return stopping
+
+
+@click.command()
+@click.argument("config_file", metavar="CONFIG", type=flags.FILE)
+@flags.together(flags.on_contract, flags.from_environment(flags.ipfs), flags.scheduler)
+def serve(config_file: Path, **given: Any) -> None:
+    """Stand by as a participant, coordinator or auditor, under a policy."""
+    from fedlda.service import serving
+    from fedlda.service.config import read_config
+    from fedlda.service.log import LOGGER
+
+    config, account = read_config(config_file), flags.account_of(given)
+    LOGGER.addHandler(_Lines())
+    LOGGER.setLevel(logging.INFO)
+    serving.serve(config, flags.services_of(given), account, _stopped_by_signal())
+
+
+@click.command()
+@click.argument("model", metavar="MODEL_DIR", type=flags.FOLDER)
+@click.argument("file", type=flags.TABLE)
+@flags.together(flags.out, flags.ids(required=False))
+@click.option("--coordinator", metavar="ADDR", help="[default: the trained job's]")
+@click.option("--auditor", metavar="ADDR", help="[default: the trained job's]")
+@flags.flag("--no-auditor", "Create the job without an auditor.")
+@click.option("--timeout", type=int, metavar="SECONDS", help="For each phase.  [default: 600]")
+@flags.together(flags.accept_drift, flags.file_format, flags.signer)
+@flags.contract(envvar="FEDLDA_CONTRACT", show_envvar=True)
+@flags.together(flags.from_environment(flags.ipfs), flags.scheduler)
+def score(model: Path, file: Path, out: Path, **given: Any) -> None:
+    """Score new rows with standing partners: create the job, and play the initiator's part.
+
+    Run again with the same --out, it resumes the same job.
+    """
+    from fedlda.ledger.accounts import load_account
+
+    with ThreadPoolExecutor(1) as pool:  # the key is slow to open, and so are the imports
+        unlocking = pool.submit(load_account, given["key"], flags.password())
+        from fedlda.agents.workplace import Workplace
+        from fedlda.cli.console import Console
+        from fedlda.compute import open_executor
+        from fedlda.tasks import score as scoring
+        from fedlda.tasks.inputs import options_for_one
+
+    named = ("coordinator", "auditor", "no_auditor", "timeout")
+    choices = scoring.Choices(**{name: given[name] for name in named if given[name] is not None})
+    options = options_for_one(file, given["ids"], None, flags.file_options_of(given))
+    console = Console()
+    with open_executor(given["scheduler"], console.track) as executor:
+        applicants = scoring.read_applicants(model, file, options, given["accept_drift"], executor)
+        services = scoring.on_contract_of(applicants.model, flags.services_of(given))
+        workplace = Workplace(services.ledger().verified(), services.kubo(), executor, console)
+        summary = scoring.score(workplace, unlocking.result(), applicants, choices, out)
+    say(summary.describe())
+    if unscored := scoring.describe_unscored(summary, applicants.table):
+        say(unscored)
+
+
+COMMANDS = [serve, score]

@@ -1,0 +1,188 @@
+"""The service's part in one job: judge it by the policy, then play it or end it."""
+
+import sqlite3
+from copy import copy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Event
+
+from eth_account.signers.local import LocalAccount
+
+from fedlda.agents.coordinator import coordinate
+from fedlda.agents.erasure import erase_if_ended
+from fedlda.agents.folder import ENDING, MODEL, SECRET
+from fedlda.agents.workplace import Workplace
+from fedlda.errors import InputError, JobFailed, Reason, Refusal, ServiceError
+from fedlda.jobs.history import History
+from fedlda.jobs.job import Job
+from fedlda.jobs.phases import INITIATOR, Phase
+from fedlda.service.book import Book
+from fedlda.service.config import Config
+from fedlda.service.log import cause_of, log
+from fedlda.service.quotas import DAY, JobQuota
+from fedlda.service.shelf import Shelf
+from fedlda.tables.options import Options
+from fedlda.tables.table import Table
+from fedlda.tasks.certifying import audit_to_verdict
+from fedlda.tasks.formats import read_model
+from fedlda.tasks.organisation import Seated, hold_data
+
+# Our own nodes, disk or memory failed. The job stands, and we try again.
+_PASSING = (ServiceError, OSError, MemoryError, sqlite3.Error)
+_LONGEST_RETRY_DAYS = 30
+
+
+@dataclass(frozen=True)
+class Station:
+    """What all of a service's jobs share."""
+
+    config: Config
+    account: LocalAccount
+    workplace: Workplace
+    book: Book
+    shelf: Shelf | None
+    stopping: Event
+
+    def folder(self, number: int) -> Path:
+        return self.config.out / str(number)
+
+    def has_begun(self, number: int) -> bool:
+        return any((self.folder(number) / name).exists() for name in (SECRET, ENDING))
+
+    def quota(self, job: Job) -> JobQuota:
+        return JobQuota(self.book, self.config.limits, job, self.workplace.ledger.now)
+
+
+class Duty:
+    def __init__(self, station: Station, history: History) -> None:
+        job, self.running = history.job, history.running  # as far as we have seen
+        self.station, self.job, self.seat = station, job, job.members.index(station.account.address)
+        self.role, self.out = job.role(self.seat), station.folder(job.number)
+        self.refusal: Refusal | None = None
+        self._ledger = station.workplace.ledger
+        self._table: Table | None = None
+
+    def log(self, text: str) -> None:
+        log(f"Job {self.job.number}: {text}")
+
+    def judge(self) -> None:
+        """Jobs are judged oldest first, so that every partner's quota admits the same ones."""
+        try:
+            self._check_policy()
+            if self.role == "participant":
+                self._check_model()
+                self.station.quota(self.job).admit()
+        except Refusal as refusal:
+            self.refusal = refusal
+
+    def _check_policy(self) -> None:
+        config, job = self.station.config, self.job
+        try:
+            job.require_playable()
+            if job.members[INITIATOR] not in config.initiators:
+                raise InputError("Its initiator is no longer in `initiators`.")
+            if self.role not in config.roles:
+                raise InputError(f"It names us as {self.role}, which is not in `roles`.")
+            if self.role == "participant":
+                config.consent.check(job, self.seat)
+        except InputError as error:
+            raise Refusal(Reason.POLICY, error.message) from None
+
+    @property
+    def _model_folder(self) -> Path | None:
+        trained = self.job.terms.scores
+        return self.station.folder(trained) if trained else None
+
+    def _check_model(self) -> None:
+        if folder := self._model_folder:
+            try:
+                read_model(folder / MODEL)
+            except (InputError, OSError) as error:
+                raise Refusal(Reason.MODEL, cause_of(error)) from None
+
+    def attempt(self) -> None:
+        """See the job to its end. After any error that this raises, it can be called again."""
+        if not self.refusal:
+            self.refusal = self._play()
+        if self.refusal:
+            self._end(self.refusal)
+        history = self._ledger.history(self.job.number)
+        if history.running:  # our folder records an end that a reorganisation has undone
+            history = self._ledger.complain(self.station.account, self.job, (), Reason.OWN_DATA)
+        self._finish(history)
+
+    def _play(self) -> Refusal | None:
+        """Gives the cause, if we cannot go on."""
+        history = self._ledger.history(self.job.number)
+        self.running, resumes = history.running, self.station.has_begun(self.job.number)
+        if not (history.running or resumes):
+            return None
+        doing = "Resuming" if resumes else "Taking part"
+        self.log(f"{doing} as {self.role}, for {self.job.members[INITIATOR]}.")
+        self.log(f"Terms: {self.job.terms.describe()}.")
+        try:
+            self._take_part(history)
+        except JobFailed as failure:
+            if failure.hint:  # we are the one that complained, and this is our evidence
+                self.log(failure.message)
+        except Exception as error:
+            given_up = self._ledger.now() > history.deadline + _LONGEST_RETRY_DAYS * DAY
+            if self.station.stopping.is_set() or (isinstance(error, _PASSING) and not given_up):
+                raise
+            reason = Reason.OWN_DATA if isinstance(error, InputError) else Reason.OTHER
+            return Refusal(error.reason if isinstance(error, Refusal) else reason, cause_of(error))
+        return None
+
+    def _take_part(self, history: History) -> None:
+        station = self.station
+        given = station.workplace, station.account, history
+        if self.role == "coordinator":
+            coordinate(*given, self.out)
+        elif self.role == "auditor":
+            self.log(f"Our verdict is {audit_to_verdict(*given, self.out).verdict}.")
+        else:
+            table = station.config.table
+            assert table
+            consent = replace(station.config.consent, quota=station.quota(self.job))
+            places = self.out, self._model_folder
+            member = Seated(*given, self.seat)
+            hold_data(member, table.file, table.options, consent, *places, read=self._read)
+
+    def _read(self, options: Options) -> Table:
+        """Every attempt gets the table of the first, whatever has become of the file."""
+        assert self.station.shelf
+        self._table = self._table or self.station.shelf.take(options)
+        return copy(self._table)
+
+    def _end(self, refusal: Refusal) -> None:
+        job, account = self.job, self.station.account
+        self.log(f"We cannot take part ({refusal.reason.name.lower()}). {refusal.message}")
+        posts = self._ledger.history(job.number).posts
+        turns = [phase for phase in job.turns if self.seat in job.due(phase)]
+        if all((phase, self.seat) in posts for phase in turns):  # the others can finish without us
+            self._ledger.wait(account, job.number, lambda _: False)
+        else:
+            self._ledger.complain(account, job, (), refusal.reason)
+
+    def _finish(self, history: History) -> None:
+        station, job = self.station, self.job
+        joined = (Phase.JOIN, self.seat) in history.posts
+        if self.role == "participant":
+            try:
+                erase_if_ended(history, self.seat, self.out)
+            except InputError as error:
+                self.log(f"Our secret for it is not erased. {error.message}")
+            if not joined:
+                station.quota(job).refund_admission()
+            elif history.phase is Phase.DONE and not job.terms.scores:
+                station.book.trained(job.members[INITIATOR], job.number)
+        station.book.finish(job.number, ended_at(history) if history.stage > Phase.JOIN else None)
+        log(history.describe())
+
+
+def ended_at(history: History) -> int:
+    if history.complaint:
+        return history.complaint.time
+    if history.phase is Phase.DONE:
+        return history.posts[Phase.CLOSE, INITIATOR].time
+    return history.deadline

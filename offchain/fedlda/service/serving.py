@@ -1,0 +1,125 @@
+"""Starting the service, and keeping it running until it is told to stop."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from threading import Event, Thread
+
+from eth_account.signers.local import LocalAccount
+
+from fedlda.agents.workplace import Observer, Workplace
+from fedlda.compute import open_executor
+from fedlda.compute.executor import Executor
+from fedlda.errors import InputError, ServiceError
+from fedlda.ledger.ledger import Ledger
+from fedlda.service.book import open_book
+from fedlda.service.config import Config, as_keys
+from fedlda.service.duty import Station
+from fedlda.service.log import cause_of, log
+from fedlda.service.shelf import Shelf
+from fedlda.service.upkeep import ReadingAhead, unpin_old
+from fedlda.service.watcher import Watcher
+from fedlda.store.kubo import KuboStore
+from fedlda.tasks.services import Services
+from fedlda.version import FORMAT
+
+TABLE_ERROR = "table-error.txt"
+_UPKEEP_SECONDS = 1
+_REST_SECONDS = 2  # after a failure
+
+
+def serve(config: Config, services: Services, account: LocalAccount, stopping: Event) -> None:
+    """Returns once `stopping` is set. Jobs that are running then resume at the next start."""
+    with ExitStack() as stack:
+        executor = stack.enter_context(open_executor(services.scheduler))
+        shelf = _open_shelf(config, executor)
+        if not (nodes := _connect(services, stopping)):
+            return
+        ledger, store = nodes
+        owner = ledger.chain.id, ledger.address, account.address
+        book = stack.enter_context(open_book(config.out, *owner))
+        # The agents' notices can name a value, so they go to each job's summary and not to the log.
+        workplace = Workplace(ledger, store, executor, Observer())
+        station = Station(config, account, workplace, book, shelf, stopping)
+        watcher = Watcher(station)
+        rounds = {
+            "Watching the chain": (watcher.look, config.poll_seconds),
+            "Watching our table": (ReadingAhead(station).look, _UPKEEP_SECONDS),
+            "Unpinning": (partial(unpin_old, station, store), _UPKEEP_SECONDS),
+        }
+        threads = [
+            Thread(target=_repeat, args=[name, *how, stopping], name=name)
+            for name, how in rounds.items()
+        ]
+        log(
+            f"Serving as {' or '.join(config.roles)} {account.address}, on contract "
+            f"{ledger.address} of chain {ledger.chain.id}, for {', '.join(config.initiators)}."
+        )
+        for thread in threads:
+            thread.start()
+        try:
+            stopping.wait()
+        finally:
+            stopping.set()
+            ledger.chain.stop()
+            for thread in threads:
+                thread.join()
+            watcher.join()
+    log("Stopped.")
+
+
+def _open_shelf(config: Config, executor: Executor) -> Shelf | None:
+    """The file is read now, so that a wrong name or option shows at the start."""
+    if not (table := config.table):
+        return None
+    if table.file.exists() and not (table.file.is_file() or table.file.is_dir()):
+        raise InputError(f"{table.file} can be read only once.", "Name a file or a folder.")
+    shelf = Shelf(table.file, executor, len(config.initiators) + 1, config.out / TABLE_ERROR)
+    try:
+        shelf.read(table.options)
+    except InputError as error:
+        try:  # IDs that repeat only when matched loosely still serve jobs that match them exactly
+            shelf.read(replace(table.options, exact_ids=True))
+        except InputError:
+            raise InputError(as_keys(error.message), as_keys(error.hint)) from None
+    return shelf
+
+
+def _connect(services: Services, stopping: Event) -> tuple[Ledger, KuboStore] | None:
+    """The nodes may start later than we do."""
+    trouble = None
+    while not stopping.is_set():
+        try:
+            ledger, store = services.ledger().verified(), services.kubo()
+        except ServiceError as error:
+            if error.message != trouble:
+                log(f"Waiting for our nodes. {error.message}")
+            trouble = error.message
+            stopping.wait(_REST_SECONDS)
+            continue
+        if ledger.contract.version != FORMAT:
+            raise InputError(
+                f"{ledger.address} is a contract of format {ledger.contract.version}.",
+                "For new jobs, `fedlda deploy` again.",
+            )
+        return ledger, store
+    return None
+
+
+def _repeat(name: str, step: Callable[[], None], seconds: float, stopping: Event) -> None:
+    """No failure ends it. One is logged when it begins, and when it is over."""
+    trouble = None
+    while not stopping.is_set():
+        try:
+            step()
+        except Exception as error:
+            if (cause := cause_of(error)) != trouble and not stopping.is_set():
+                log(f"{name} fails, and we keep trying. {cause}")
+            trouble = cause
+            stopping.wait(_REST_SECONDS)
+        else:
+            if trouble:
+                log(f"{name} works again.")
+            trouble = None
+            stopping.wait(seconds)

@@ -1,0 +1,87 @@
+"""A participant's table, kept read between jobs."""
+
+import threading
+import time
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
+
+from fedlda.compute.executor import Executor
+from fedlda.errors import InputError
+from fedlda.files import write_bytes
+from fedlda.service.log import log
+from fedlda.tables.folders import parts_of
+from fedlda.tables.options import Options
+from fedlda.tables.sources import naming
+from fedlda.tables.table import Table, read_table
+
+_QUIET_SECONDS = 1  # a file that changed more lately may still be being written
+_READINGS = 20
+
+Stamp = tuple[tuple[Path, int, int, int], ...]
+
+
+class Shelf:
+    """A model reads the file with its own columns, so there is a table for each way of reading."""
+
+    def __init__(self, file: Path, executor: Executor, room: int, error_file: Path) -> None:
+        self._file, self._executor, self._room = file, executor, room
+        self._error_file = error_file
+        self._lock, self._reading = threading.Lock(), threading.Lock()
+        self._stamp: Stamp = ()
+        self._kept: dict[Options, Table] = {}  # the least lately used comes first
+
+    def stamp(self) -> Stamp:
+        """It changes whenever the file, or any part of a folder, is written or replaced."""
+        with naming(str(self._file)):
+            parts = parts_of(self._file, lambda _: None) if self._file.is_dir() else [self._file]
+            found = [(part, part.stat()) for part in parts]
+        return tuple((part, it.st_ino, it.st_size, it.st_ctime_ns) for part, it in found)
+
+    def take(self, options: Options) -> Table:
+        """A copy of its own for one job, which a later change of the file does not touch."""
+        try:
+            return self.read(options)
+        except InputError as error:
+            # The cause may quote a cell, and so stays out of the log.
+            write_bytes(self._error_file, f"{error}\n".encode(), mode=0o600)
+            raise InputError(f"Our table cannot be read; {self._error_file} says why.") from None
+
+    def read(self, options: Options) -> Table:
+        options = replace(options, curves=options.curves and options.trained is None)
+        if table := self._find(options):
+            return copy(table)
+        with self._reading:
+            return copy(self._find(options) or self._read_afresh(options))
+
+    def _find(self, options: Options) -> Table | None:
+        with self._lock:
+            if (stamp := self.stamp()) != self._stamp:
+                self._stamp, self._kept = stamp, {}
+            if table := self._kept.pop(options, None):
+                self._kept[options] = table
+            return table
+
+    def _read_afresh(self, options: Options) -> Table:
+        for _ in range(_READINGS):
+            stamp = self.stamp()
+            age = time.time() - max(changed for *_, changed in stamp) / 1e9
+            time.sleep(min(max(_QUIET_SECONDS - age, 0), _QUIET_SECONDS))
+            try:
+                table = read_table(self._file, options, self._executor)
+            except InputError:
+                if self.stamp() == stamp:
+                    raise
+                continue
+            if self.stamp() == stamp:
+                self._keep(stamp, options, table)
+                return table
+        raise InputError(f"{self._file} keeps changing while it is read.")
+
+    def _keep(self, stamp: Stamp, options: Options, table: Table) -> None:
+        _ = table.fingerprint  # computed here once, and each copy then has it
+        with self._lock:
+            kept = [*self._kept.items()] if stamp == self._stamp else []
+            self._stamp, self._kept = stamp, dict([*kept, (options, table)][-self._room :])
+        purpose = "training" if options.trained is None else "scoring"
+        log(f"Read {self._file} for {purpose}: {len(table.usable):,} rows.")

@@ -1,0 +1,53 @@
+"""What the service does between jobs: read its table ahead of them, and unpin old ones."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from fedlda.agents.folder import MODEL
+from fedlda.errors import InputError, counted
+from fedlda.service.duty import Station
+from fedlda.service.log import log
+from fedlda.service.quotas import DAY
+from fedlda.store.kubo import KuboStore
+from fedlda.tasks.formats import read_model
+from fedlda.tasks.unpinning import awaits_verdict, unpin_job
+
+
+class ReadingAhead:
+    """So that the first applicant after a retraining or a new file does not wait for the table."""
+
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._done: object = None
+
+    def look(self) -> None:
+        station = self._station
+        shelf, table = station.shelf, station.config.table
+        if not (shelf and table and station.config.consent.joint):
+            return
+        trained = [station.book.latest_model(one) for one in station.config.initiators]
+        if (state := (shelf.stamp(), trained)) == self._done:
+            return
+        self._done = state
+        for number in filter(None, trained):
+            with suppress(InputError):  # a job that needs this model is told that it is gone
+                model = read_model(station.folder(number) / MODEL)
+                try:
+                    shelf.take(replace(table.options, exact_ids=model.exact_ids).for_model(model))
+                except InputError as error:
+                    log(f"The model of job {number} cannot score now. {error.message}")
+
+
+def unpin_old(station: Station, store: KuboStore) -> None:
+    book, ledger = station.book, station.workplace.ledger
+    now = ledger.now()
+    for number, ended in book.pinned(now - station.config.unpin_after_days * DAY, now):
+        if station.stopping.is_set():
+            return
+        history = ledger.history(number)
+        ledger.forget(number)
+        if history.running or awaits_verdict(history):
+            book.keep_pinned(number, now + min((now - ended) / 10, DAY))
+            continue
+        log(f"Job {number}: Unpinned {counted(unpin_job(history, store), 'payload')}.")
+        book.unpinned(number)

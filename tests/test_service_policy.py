@@ -1,0 +1,194 @@
+"""The service's configuration, quotas and kept table, without a chain."""
+
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import fields, replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedlda.agents.consent import Consent
+from fedlda.compute import open_executor
+from fedlda.errors import InputError, Reason, Refusal
+from fedlda.jobs.job import Job
+from fedlda.jobs.terms import Terms
+from fedlda.service import shelf as shelves
+from fedlda.service.book import open_book
+from fedlda.service.config import Limits, _Allow, _Written, read_config
+from fedlda.service.log import cause_of
+from fedlda.service.quotas import DAY, JobQuota
+from fedlda.tables.options import Options
+from fedlda.tasks.services import Services, stored_password
+from nodes import ROOT
+
+BANK, SHOP = "0x" + "11" * 20, "0x" + "22" * 20
+HEAD = f'out = "jobs"\ninitiators = ["{BANK}"]\ntrust = ["{SHOP}"]\n'
+TABLE = '[table]\nfile = "own.csv"\nid = ["id"]\n'
+
+
+def config(folder, text):
+    (folder / "fedlda.toml").write_text(text)
+    return read_config(folder / "fedlda.toml")
+
+
+def test_the_defaults_and_paths_beside_the_file(tmp_path):
+    found = config(tmp_path, f"\ufeff{HEAD}{TABLE}curves = true\nmissing = [-1, 'x=?']\n")
+    assert (found.out, found.table.file) == (tmp_path / "jobs", tmp_path / "own.csv")
+    assert found.table.options == Options(("id",), curves=True, missing=("-1", "x=?"))
+    assert found.consent == Consent((SHOP,)) and found.limits == Limits(2, 100_000, 1_000_000)
+    assert found.roles == ("participant",)
+    assert config(tmp_path, HEAD).roles == ("coordinator", "auditor")
+
+
+def test_each_term_can_be_allowed(tmp_path):
+    terms = {field.name for field in fields(Consent)} - {"trusted", "clear_labels", "quota"}
+    for term in terms:
+        value = {"epsilon": 8, "holdout": 0.25}.get(term, True)
+        found = config(tmp_path, f"{HEAD}{TABLE}[allow]\n{term} = {str(value).lower()}")
+        assert found.consent == replace(Consent((SHOP,)), **{term: value})
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (f"{HEAD}initators = []", "unknown field 'initators'"),
+        (f"{HEAD}{TABLE}[allow]\nepsilom = 8", "unknown field 'epsilom'"),
+        (f"{HEAD}{TABLE}label = 'y'", "no file option 'label'"),
+        (f"{HEAD}{TABLE}[allow]\nexact = 'false'", "'allow.exact'"),
+        (f"{HEAD}{TABLE}[allow]\nepsilon = nan", "'epsilon' must be a number"),
+        (f"{HEAD}{TABLE}[allow]\nscored_rows_per_day = -1", "scored_rows_per_day"),
+        (f"{HEAD}{TABLE}decimal = 'dot'", "point or comma"),
+        (f"{HEAD}[table]\nfile = 'own.csv'", "missing required field 'id'"),
+        (f"{HEAD}roles = ['participant']", "needs one"),
+        (f'out = "jobs"\ninitiators = ["{BANK}"]\n{TABLE}', "needs 'trust'"),
+        ('out = "jobs"\ninitiators = []', "initiators"),
+        ('out = "jobs"\ninitiators = ["0x12"]', "40 hex digits"),
+        ("out = jobs", "not TOML"),
+    ],
+)
+def test_a_wrong_configuration_names_its_cause(tmp_path, text, said):
+    with pytest.raises(InputError, match=said):
+        config(tmp_path, text)
+
+
+def test_the_manual_names_every_key():
+    page = (ROOT / "docs/service.md").read_text()
+    keys = {*_Written.__struct_fields__, *_Allow.__struct_fields__} - {"table", "allow"}
+    assert [key for key in keys if f"`{key}`" not in page] == []
+
+
+def quota(book, number, now=0, initiator=BANK, scores=1):
+    job = Job(1, "", number, (initiator, SHOP, "c"), 2, Terms(joint=True, scores=scores))
+    return JobQuota(book, Limits(2, 100, 1000), job, lambda: now)
+
+
+def fits(charge, *amount):
+    with suppress(Refusal):
+        charge(*amount)
+        return True
+    return False
+
+
+@given(st.lists(st.tuples(st.integers(0, DAY // 2), st.integers(1, 70)), max_size=12))
+def test_a_job_is_refused_just_when_its_day_would_pass_the_quota(tmp_path_factory, jobs):
+    now, given_out = 0, []
+    with open_book(tmp_path_factory.mktemp("book"), 1, "", SHOP) as book:
+        for number, (wait, rows) in enumerate(jobs):
+            now += wait
+            used = sum(amount for time, amount in given_out if time > now - DAY)
+            assert fits(quota(book, number, now).give_parts, rows) == (used + rows <= 100)
+            given_out += [(now, rows)] if used + rows <= 100 else []
+
+
+def test_quotas_hold_across_threads_and_restarts_and_are_each_initiators_own(tmp_path):
+    with open_book(tmp_path, 1, "", SHOP) as book, ThreadPoolExecutor(8) as pool:
+        passed = list(pool.map(lambda job: fits(quota(book, job).give_parts, 30), range(24)))
+        with pytest.raises(InputError, match="Another service"), open_book(tmp_path, 1, "", SHOP):
+            pass
+    assert sum(passed) == 3
+    with open_book(tmp_path, 1, "", SHOP) as book:
+        assert [fits(quota(book, job).give_parts, 30) for job in range(24)] == passed
+        assert [fits(quota(book, job).admit) for job in range(30, 41)] == [True] * 10 + [False]
+        quota(book, 30).refund_admission()
+        assert fits(quota(book, 41).admit) and fits(quota(book, 42, initiator="other").admit)
+        with pytest.raises(Refusal, match="1,001 of `asked_ids_per_day`") as refused:
+            quota(book, 41).ask(1001)
+        assert refused.value.reason is Reason.QUOTA
+        days = [0, 10, 29, 31, 32]
+        training = [fits(quota(book, 50 + day, day * DAY, scores=None).admit) for day in days]
+        assert training == [True, True, False, True, False]
+    with pytest.raises(InputError, match="folder of its own"), open_book(tmp_path, 1, "", BANK):
+        pass
+
+
+@pytest.fixture
+def shelf_for(stack, tmp_path, monkeypatch):
+    monkeypatch.setattr(shelves, "_QUIET_SECONDS", 0.02)
+    executor = stack.enter_context(open_executor())
+    return lambda file: shelves.Shelf(file, executor, 2, tmp_path / "error.txt")
+
+
+@pytest.mark.parametrize("named", ["parts", "parts/own.csv"])
+def test_the_table_is_read_again_only_when_its_file_changes(tmp_path, shelf_for, named):
+    (tmp_path / "parts").mkdir()
+    file, options = tmp_path / "parts/own.csv", Options(("id",))
+    file.write_text("id,x\na,1.5\nb,2.5\n")
+    shelf = shelf_for(tmp_path / named)
+    first, second = shelf.take(options), shelf.take(options)
+    assert first.cells is second.cells
+    second.cells = []
+    assert shelf.take(options).cells is first.cells
+
+    # The same size and the same time of modification, as `cp -p` can leave it.
+    times = file.stat().st_atime_ns, file.stat().st_mtime_ns
+    file.write_text("id,x\na,1.5\nb,7.5\n")
+    os.utime(file, ns=times)
+    assert shelf.take(options).cells[0].ravel().tolist() == [1.5, 7.5]
+    assert first.cells[0].ravel().tolist() == [1.5, 2.5]
+
+
+def test_a_file_that_changes_while_it_is_read_is_read_again(tmp_path, shelf_for, monkeypatch):
+    file, read = tmp_path / "own.csv", shelves.read_table
+    file.write_text("id,x\na,1.5\nb,2.5\n")
+
+    def growing(*given):
+        table = read(*given)
+        monkeypatch.setattr(shelves, "read_table", read)
+        file.write_text("id,x\na,1.5\nb,2.5\nc,3.5\n")
+        return table
+
+    monkeypatch.setattr(shelves, "read_table", growing)
+    assert len(shelf_for(file).take(Options(("id",))).usable) == 3
+
+
+def test_no_cell_and_no_unexpected_text_reaches_the_log(tmp_path, shelf_for):
+    (tmp_path / "own.csv").write_text("alice,1.5\nbob,2.5\n")
+    with pytest.raises(InputError) as raised:
+        shelf_for(tmp_path / "own.csv").take(Options(("id",)))
+    assert "alice" not in str(raised.value) and "alice" in (tmp_path / "error.txt").read_text()
+    with pytest.raises(KeyError) as unexpected:
+        {}["alice"]
+    assert cause_of(unexpected.value).startswith("KeyError at test_service_policy.py:")
+    assert "alice" not in cause_of(unexpected.value)
+
+
+def test_credentials_go_only_to_nodes_that_the_user_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("FEDLDA_RPC_AUTH", "Bearer chain")
+    monkeypatch.setenv("FEDLDA_IPFS_AUTH", "Bearer store")
+    named, unnamed = Services.with_credentials(rpc="r", ipfs="i"), Services.with_credentials()
+    assert (named.authorization, named.ipfs_authorization) == ("Bearer chain", "Bearer store")
+    assert unnamed == Services() and "Bearer" not in repr(named)
+    (tmp_path / "password").write_text(" p w \n")
+    monkeypatch.setenv("FEDLDA_PASSWORD_FILE", str(tmp_path / "password"))
+    assert stored_password() == " p w "
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_systemd_accepts_the_unit():
+    command = ["systemd-analyze", "verify", ROOT / "deploy/fedlda.service"]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert ended.returncode == 0 and "fedlda.service" not in ended.stderr, ended.stderr
