@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -17,12 +18,12 @@ from msgspec import structs
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import nodes
-from consortium import FEDLDA, Consortium
+from consortium import FEDLDA
 from fedlda.audit.certificate import Certificate
 from fedlda.cli import fedlda as commands
 from fedlda.files import read_json as read_document
 from fedlda.files import write_json
-from fedlda.ledger.accounts import load_account, new_account
+from fedlda.ledger.accounts import load_account
 from fedlda.ledger.signatures import sign
 from helpers import (
     assert_same_up_to_sign,
@@ -36,6 +37,7 @@ from helpers import (
     until,
     write_csvs,
 )
+from members import QuickConsortium
 
 # An agent that is killed once between journalling each payload and posting it.
 DOOMED = """
@@ -48,22 +50,7 @@ main()
 """
 
 
-class Members(Consortium):
-    def set_up(self):
-        for seat in range(5):
-            account = new_account()
-            self.key(seat).write_text(json.dumps(account.encrypt(self.password, iterations=2)))
-            self.addresses.append(account.address)
-            nodes.fund(self.rpc, account.address)
-        self.contract = self.ask(0, "deploy")
-        return self
-
-    def ask(self, seat, *arguments):
-        return cli(*arguments, env=self.environment(seat)).stdout.strip()
-
-    def refusal(self, seat, *arguments, **env):
-        return cli(*arguments, env=self.environment(seat) | env, status=2).stderr
-
+class Members(QuickConsortium):
     def play(self, job, files, extra=lambda seat: [], label="y", seats=range(5), doomed=()):
         def agent(seat):
             program = [sys.executable, "-c", DOOMED] if seat in doomed else FEDLDA
@@ -83,11 +70,6 @@ class Members(Consortium):
     def whole(self, job, rows=400):
         parts = (pd.read_csv(self.out(job, seat) / "reduced.csv") for seat in range(3))
         return sum(in_people_order(part, rows) for part in parts)
-
-    def sent(self, seat):
-        return int(
-            nodes.rpc(self.rpc, "eth_getTransactionCount", self.addresses[seat], "latest"), 16
-        )
 
 
 def exact(seat):
@@ -308,7 +290,8 @@ def test_the_local_consortium_script(swarm):
     said = subprocess.check_output(
         [sys.executable, nodes.ROOT / "scripts/consortium.py"], text=True
     )
-    assert "add up to pooled scikit-learn" in said
+    assert "add up to pooled scikit-learn" in said and "scored" in said
+    assert "The chain holds this certificate" in said.splitlines()[-1]
 
 
 def test_the_deployment_page(anvil, swarm, tmp_path):
@@ -318,14 +301,23 @@ def test_the_deployment_page(anvil, swarm, tmp_path):
         env = os.environ | {"FEDLDA_RPC": free, "FEDLDA_IPFS": swarm[0], "FEDLDA_PASSWORD": "x"}
         env["PATH"] = f"{os.path.split(sys.executable)[0]}:{env['PATH']}"
         script = "\n".join(["set -e", *blocks[1:]])
-        ended = subprocess.run(
-            ["bash", "-c", script],
-            cwd=tmp_path,
-            env=env,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-    assert ended.returncode == 0, ended.stderr
-    assert "The full audit passed" in ended.stdout
-    assert "predicted" in pd.read_csv(tmp_path / "bank-scores/reduced.csv")
+        with (tmp_path / "said").open("w") as said:
+            shell = subprocess.Popen(
+                ["bash", "-c", script],
+                cwd=tmp_path,
+                env=env,
+                stdout=said,
+                stderr=said,
+                start_new_session=True,
+            )
+        try:
+            status = shell.wait(280)
+        finally:
+            with suppress(ProcessLookupError):  # its services outlive a shell that fails
+                os.killpg(shell.pid, signal.SIGKILL)
+    said = (tmp_path / "said").read_text()
+    assert status == 0, said
+    assert "The chain holds this certificate" in said and "The full audit passed" in said
+    assert said.count("Stopped.") == 3
+    for scores in ("bank-scores", "bank-scores-2"):
+        assert "predicted" in pd.read_csv(tmp_path / scores / "reduced.csv")
