@@ -18,8 +18,8 @@ from fedlda.maths.lda import Moments
 from fedlda.protocol.unmask import Scatter
 
 SUMS_SHARE = 15 / 16  # of mu squared; the counts take the rest
+_MOST_FLOOR = 0.1  # under the eigenvalues of St, where each column's variance is 1
 _SLIVER = 1e-9  # against rounding
-_MOST_CORRELATION = 0.995
 
 
 def _spectral(matrix: Floats, function: Callable[[Floats], Floats]) -> Floats:
@@ -44,66 +44,124 @@ class Noisy:
     class_sums: Floats
     counts: Floats
     mean: Floats  # of the rows, which no label moves
-    noise_root: Floats  # of the covariance of the noise on one class's sums
-    blur: float  # the expected sum of squares of the noise on St
+    mu: float
+    roots: list[Floats]  # of each party's envelope
+
+    @property
+    def spans(self) -> list[slice]:
+        return _spans(self.roots)
+
+    @property
+    def noise_root(self) -> Floats:
+        return _noise_root(self.roots, self.mu)
+
+
+def _spans(roots: list[Floats]) -> list[slice]:
+    ends = np.cumsum([0, *map(len, roots)])
+    return list(map(slice, ends, ends[1:]))
+
+
+def _noise_root(roots: list[Floats], mu: float) -> Floats:
+    """Of the noise on one class's sums. Changing a label moves a row between two classes."""
+    spans = _spans(roots)
+    root = np.zeros((spans[-1].stop,) * 2)
+    for span, own in zip(spans, roots, strict=True):
+        root[span, span] = own * np.sqrt(2 * len(roots) / SUMS_SHARE) / mu
+    return root
+
+
+def _count_spread(mu: float) -> float:
+    return float(np.sqrt(2 / (1 - SUMS_SHARE)) / mu)
 
 
 def add_noise(scatter: Scatter, epsilon: float, seed: bytes) -> Noisy:
     mu, rows, classes = mu_of(epsilon), int(scatter.counts.sum()), len(scatter.counts)
     roots = [_spectral(envelope(folds), np.sqrt) for folds in scatter.folds]
-    ends = np.cumsum([0, *map(len, roots)])
-    spans = list(map(slice, ends, ends[1:]))
+    spans = _spans(roots)
 
-    # Changing one label moves a row x from one class's sums to another's.
-    noise_root = np.zeros(scatter.products.shape)
-    for span, root in zip(spans, roots, strict=True):
-        noise_root[span, span] = root * np.sqrt(2 * len(roots) / SUMS_SHARE) / mu
-    drawn = gaussian(derive(seed, "sums"), scatter.class_sums.shape) @ noise_root
+    drawn = gaussian(derive(seed, "sums"), scatter.class_sums.shape) @ _noise_root(roots, mu)
     class_sums = scatter.class_sums + drawn - drawn.mean(axis=0)
 
-    spread = np.sqrt(2 / (1 - SUMS_SHARE)) / mu
-    counts = scatter.counts + spread * gaussian(derive(seed, "counts"), (classes,))
+    counts = scatter.counts + _count_spread(mu) * gaussian(derive(seed, "counts"), (classes,))
     least = min(1, rows / classes)
     spare = (counts - least).clip(_SLIVER)
     counts = least + spare * (rows - least * classes) / spare.sum()
 
     # With as many classes as columns, W gives St away, and its cross blocks hold partners' values.
-    blur, expected = np.zeros(scatter.products.shape), 0.0
+    mean = scatter.class_sums.sum(axis=0) / rows
+    products = scatter.products - rows * np.outer(mean, mean)
     for e, f in combinations(range(len(roots)), 2):
         drawn = gaussian(derive(seed, "cross", e, f), (len(roots[e]), len(roots[f])))
-        blur[spans[e], spans[f]] = roots[e] @ drawn @ roots[f] / mu
-        expected += 2 * np.sum(roots[e] ** 2) * np.sum(roots[f] ** 2) / mu**2
-    blur += blur.T
-    floor = max(np.abs(np.linalg.eigvalsh(blur)).max(), 1e-6)
-    mean = scatter.class_sums.sum(axis=0) / rows
-    centred = scatter.products - rows * np.outer(mean, mean)
-    products = _spectral(centred + blur, lambda values: values.clip(floor))
-    return Noisy(products, class_sums, counts, mean, noise_root, expected)
+        products[spans[e], spans[f]] += roots[e] @ drawn @ roots[f] / mu
+        products[spans[f], spans[e]] = products[spans[e], spans[f]].T
+    return Noisy(products, class_sums, counts, mean, mu, roots)
+
+
+def _clean_products(noisy: Noisy) -> tuple[Floats, Floats]:
+    """St with the noise of its cross blocks shrunk away, and the variance of what is left.
+
+    One floor under all of St's eigenvalues would be simpler, but a single rare category at two
+    parties makes the noise large enough for that floor to erase every correlation.
+    """
+    products, spans = noisy.products.copy(), noisy.spans
+    doubt, axes = np.zeros(products.shape), list(map(np.linalg.eigh, noisy.roots))
+    for e, f in combinations(range(len(axes)), 2):
+        (one, left), (other, right) = axes[e], axes[f]
+        spread = np.outer(one, other) / noisy.mu
+        block = left.T @ products[spans[e], spans[f]] @ right
+        products[spans[e], spans[f]] = left @ (_shrunk(block / spread) * spread) @ right.T
+        products[spans[f], spans[e]] = products[spans[e], spans[f]].T
+        unknown = np.minimum(spread**2, 1 / max(spread.shape))  # the true entries are no larger
+        doubt[spans[e], spans[e]] += left * unknown.sum(axis=1) @ left.T
+        doubt[spans[f], spans[f]] += right * unknown.sum(axis=0) @ right.T
+    floor = np.clip(2 * np.sqrt(np.linalg.eigvalsh(doubt).max()), 1e-6, _MOST_FLOOR)
+    # Adding the doubt keeps W from leaning on correlations that are not known.
+    return _spectral(products, lambda values: values.clip(floor)) + doubt, doubt
+
+
+def _shrunk(block: Floats) -> Floats:
+    """Gavish and Donoho's best estimate of a matrix that is seen under standard normal noise."""
+    left, values, right = np.linalg.svd(block, full_matrices=False)
+    edge = 2 * np.sqrt(block.size)
+    above = np.maximum(values**2 - sum(block.shape), edge)
+    shrunk: Floats = left * (np.sqrt(above**2 - edge**2) / values.clip(_SLIVER)) @ right
+    return shrunk
 
 
 def denoise(noisy: Noisy) -> tuple[Moments, float]:
     """The moments to solve from, and the share of them that is noise."""
     counts, rows, classes = noisy.counts, noisy.counts.sum(), len(noisy.counts)
+    products, doubt = _clean_products(noisy)
     # Directions in which the noise has unit variance, and the rows' own scatter is `strength`.
     root = noisy.noise_root * np.sqrt(1 - 1 / classes)
     inverse = np.linalg.inv(root)
-    strength, basis = np.linalg.eigh(inverse @ noisy.products @ inverse)
+    strength, basis = np.linalg.eigh(inverse @ products @ inverse)
     strength = strength.clip(_SLIVER**2)
     seen = (noisy.class_sums - np.outer(counts, noisy.mean)) @ inverse @ basis
 
     chance = np.outer(counts / rows * (1 - counts / rows), strength)
     signal = (np.sum(seen**2 - 1 - chance, axis=1) / np.sum(strength**2)).clip(0)
     real = np.outer(signal, strength**2) + chance
-    kept = real / (real + 1)
+    # A class whose count is mostly noise would get a mean far out, and take the first component.
+    counted = 1 / (1 + (2 * _count_spread(noisy.mu) / counts) ** 4)
+    kept = real / (real + 1) * counted[:, None]
     sums = seen * kept
     separation = sums**2 / strength / counts[:, None]
     real_sums = np.sum(separation * kept) / max(np.sum(separation), np.finfo(float).tiny)
-    real_products = 1 - min(noisy.blur / np.sum(noisy.products**2), 1)
+    leaning = sums / strength / np.sqrt(counts)[:, None] @ (inverse @ basis).T  # St^-1 Sb^(1/2)
+    unsure = np.sum(leaning @ doubt * leaning) / max(np.sum(separation), np.finfo(float).tiny)
 
     sums -= np.outer(counts / rows, sums.sum(axis=0))
     # Noise can separate the classes more than perfectly, and Sw would then not be definite.
     weights = np.outer(counts**-0.5, strength**-0.5)
     left, correlations, right = np.linalg.svd(sums * weights, full_matrices=False)
-    sums = left * correlations.clip(max=_MOST_CORRELATION) @ right / weights
+    sums = left * _capped(correlations) @ right / weights
     means = sums @ basis.T @ root * np.sqrt(rows) / counts[:, None]
-    return Moments(noisy.products, means, counts), float(1 - real_sums * real_products)
+    return Moments(products, means, counts), float(1 - real_sums / (1 + unsure))
+
+
+def _capped(correlations: Floats) -> Floats:
+    """Below 0.995, and in the same order: a hard cap would make ties, which leave W arbitrary."""
+    excess = (correlations - 0.99).clip(0)
+    capped: Floats = correlations - excess + 0.005 * excess / (excess + 0.005)
+    return capped
