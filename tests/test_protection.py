@@ -1,6 +1,7 @@
 """The protected result: its bound, its noise, what a participant sees, and what it costs."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,13 +16,15 @@ from bench import BANK, COORDINATOR, SHOP, TELCO, Crash, acting, corrupt
 from fedlda import InputError
 from fedlda.agents.consent import Consent
 from fedlda.agents.folder import Folder
+from fedlda.audit.agreement import same_projection
 from fedlda.crypto.keys import commit
 from fedlda.errors import Reason, Refusal
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.maths import budget
-from fedlda.protocol import guards, protection, solve
+from fedlda.maths.lda import Moments, discriminants
+from fedlda.protocol import guards, protection, solve, unmask
 from fedlda.protocol.unmask import Scatter
 from helpers import fit, in_people_order, people, read_json, split
 
@@ -185,7 +188,7 @@ def test_noise_fades_as_rows_grow():
     assert noisy.eigenvalues == pytest.approx(exact.eigenvalues, rel=0.1)
     assert noisy.eigenvalues != pytest.approx(exact.eigenvalues, rel=1e-5)
     assert (noisy.privacy.epsilon, noisy.privacy.delta) == (4, 1e-5)
-    assert 0 < noisy.privacy.noise_share < 0.02
+    assert noisy.privacy.noise_share < 0.02
 
 
 @pytest.mark.parametrize("absent", [False, True], ids=["iris", "a class with no shared rows"])
@@ -275,3 +278,77 @@ def test_who_must_repeat_a_term(terms, consent, seats):
         except InputError:
             refusing.append(seat)
     assert refusing == seats
+
+
+@pytest.mark.usefixtures("fixed_secrets")
+@pytest.mark.parametrize("rare", ["outlier", "towns"])
+def test_something_rare_at_two_parties_does_not_flatten_the_odds(rare):
+    """The gap between two correlated columns, one at each party, tells the classes apart."""
+    rng, rows = np.random.default_rng(0), 20_000
+    labels, common = (rng.random(rows) < 0.25) * 1, rng.normal(size=(rows, 1))
+    values = common + 0.6 * rng.normal(size=(rows, 2)) + np.outer(labels, [1.2, 0])
+    frames, chances = split(values, labels, [1, 1], strangers=0), np.arange(1, 81) ** -1.7
+    for frame in frames:
+        if rare == "outlier":
+            frame["amount"] = np.where(frame.index == 0, 9999, rng.normal(size=rows))
+        else:
+            frame["town"] = "town " + rng.choice(80, rows, p=chances / chances.sum()).astype(str)
+    exact, noisy = (fit(frames, epsilon=epsilon).summary for epsilon in (None, 4))
+    if rare == "outlier":
+        assert noisy.eigenvalues == pytest.approx(exact.eigenvalues, rel=0.15)
+    else:  # so many rare columns hide the correlation, and must leave each party's own signal
+        assert noisy.quality.pooled["auc"] > noisy.quality.alone["auc"]
+        assert noisy.eigenvalues[0] > exact.eigenvalues[0] / 4 and "costs much" in noisy.describe()
+
+
+@given(st.integers(0, 999))
+def test_classes_of_one_row_do_not_take_the_first_component(seed):
+    values, labels = people(4000, 6, 2)
+    labels[:3] = 2, 3, 4
+    scatter = scatter_of([white(values[:, :3]), white(values[:, 3:])], labels, 125)
+    noisy = protection.denoise(protection.add_noise(scatter, 4, commit("trial", seed)))[0]
+    ours, exact = (discriminants(one, None).scalings[:, 0] for one in (noisy, scatter.moments))
+    table = np.hstack([white(values[:, :3]), white(values[:, 3:])])
+    assert abs(np.corrcoef(table @ ours, table @ exact)[0, 1]) > 0.8
+
+
+@pytest.mark.parametrize("components", [None, 1])
+def test_tied_eigenvalues_do_not_make_an_honest_coordinator_wrong(components):
+    """Another machine's arithmetic turns W within the tie; a turn out of it is still caught."""
+    means = np.vstack([np.diag([1, 1, 0.5]), -np.diag([1, 1, 0.5])])
+    solved = []
+    for seed in (0, 1):
+        error = 1e-15 * np.random.default_rng(seed).normal(size=means.shape)
+        moments = Moments(np.eye(3), means + error, np.full(6, 10))
+        solved.append(discriminants(moments, None))
+    every, theirs = (
+        solved[0].keeping(moments, None, None),
+        solved[1].keeping(moments, components, None),
+    )
+    kept = len(theirs.eigenvalues)
+    assert not np.allclose(np.abs(every.scalings[:, :kept]), np.abs(theirs.scalings), atol=0.01)
+    assert same_projection(moments.total, every, kept, theirs)
+    turn = np.array([[0.9999, 0, -0.0141], [0, 1, 0], [0.0141, 0, 0.9999]])[:, :kept]
+    turned = replace(theirs, scalings=every.scalings @ turn, centroids=every.centroids @ turn)
+    assert not same_projection(moments.total, every, kept, turned)
+
+
+def test_side_figures_are_too_coarse_to_read_a_partner_from(bench):
+    values, labels = people(2000, 4, 5)
+    labels[0] = 5
+    frames, seen = split(values, labels, [2, 2]), []
+    for target in (0.0, 9.0):
+        frames[SHOP].loc[frames[SHOP]["id"] == "p0", "x3"] = target
+        job = bench(frames, epsilon=4, shrinkage=1, joint=True, accept_exposure=True)
+        job.folder /= str(target)
+        seen.append(job.play()[BANK].summary)
+    # In a class of its own, that row would add 0.04 to its holder's worth.
+    assert abs(seen[0].parties[SHOP].alone - seen[1].parties[SHOP].alone) < 0.01
+    assert seen[1].privacy.noise_share == round(seen[1].privacy.noise_share, 2)
+    inbox = job.inbox(COORDINATOR)
+    steps = np.frexp(np.diag(inbox.centroids.covariance(inbox.result)))[0] * 2**12
+    assert np.array_equal(steps, steps.round())
+    sent = inbox.read(Phase.SUBMIT, SHOP, "sums", partial(unmask.read_sums, inbox.shapes, SHOP))
+    told = np.linalg.svdvals(sent["root"].view(np.float64))[0] ** 2 - 1
+    shared = frames[SHOP][frames[SHOP]["id"].str.startswith("p")]
+    assert 1e-7 < abs(told - abs(shared["x2"].corr(shared["x3"]))) < 0.25

@@ -19,7 +19,7 @@ from fedlda.jobs.identity import Identity
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms, encode_method
-from fedlda.maths.lda import Projection
+from fedlda.maths.lda import Moments, Projection
 from fedlda.maths.ring import add_up
 from fedlda.protocol import join, labels, masks, matching, parts, publish, solve, submit, unmask
 from fedlda.protocol.preparation import Preparation
@@ -85,7 +85,8 @@ def played():
 
     one = np.ones(1)
     projection = Projection(np.ones((6, 1)), one, one, np.ones((2, 1)), 0.0, False)
-    solution = solve.Solution(None, projection, 0.5, 0, np.full((3, 4), 0.25), np.eye(1), b"digest")
+    exact, worth = Moments(np.eye(6), None, None), np.full((3, 4), 0.25)
+    solution = solve.Solution(exact, None, None, projection, 0.5, 0, worth, b"digest")
     result_hash = note("solve", publish.publish(MEMBERS[3], solution)).words[0]
     model = Model(
         version=2,

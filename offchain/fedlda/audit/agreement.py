@@ -9,19 +9,28 @@ from fedlda.maths.shapley import NoShares
 TOLERANCE = 1e-5  # for W, relative to a component's spread
 
 
-def same_projection(total: Floats, ours: Projection, theirs: Projection) -> bool:
-    """Their W gives the rows the values that ours does, and the rest follows."""
-    figures = [[*p.eigenvalues, *p.ratios, p.shrinkage] for p in (ours, theirs)]
-    if (len(figures[0]), ours.singular) != (len(figures[1]), theirs.singular):
+def same_projection(total: Floats, every: Projection, kept: int, theirs: Projection) -> bool:
+    """Their W gives the rows the values that the first `kept` of `every` component of ours do.
+
+    Components whose eigenvalues tie can be turned into each other, and machines differ in that.
+    """
+    if (kept, every.singular) != (len(theirs.eigenvalues), theirs.singular):
         return False
-    weights, gap = ours.scalings, theirs.scalings - ours.scalings
-    spread = np.sum(weights * (total @ weights), axis=0)
+    figures = [[*p.eigenvalues[:kept], *p.ratios[:kept], p.shrinkage] for p in (every, theirs)]
+    ours, weighted = every.scalings, total @ every.scalings
+    turn = np.linalg.solve(ours.T @ weighted, weighted.T @ theirs.scalings)
+    apart = np.abs(every.eigenvalues[:, None] - every.eigenvalues[:kept])
+    apart /= np.maximum(every.eigenvalues[:, None], every.eigenvalues[:kept])
+    weights = ours @ turn
+    gap, spread = theirs.scalings - weights, np.sum(weights * (total @ weights), axis=0)
     return bool(
-        np.all(np.sum(gap * (total @ gap), axis=0) <= TOLERANCE**2 * spread)
+        np.allclose(figures[0], figures[1], rtol=TOLERANCE, atol=1e-12)
+        and np.allclose(turn.T @ turn, np.eye(kept), rtol=0, atol=2 * TOLERANCE)
+        and np.all(np.abs(turn) * apart <= TOLERANCE)
+        and np.all(np.sum(gap * (total @ gap), axis=0) <= TOLERANCE**2 * spread)
         # Weight on a direction with no variance would show only on new rows.
         and np.all(np.linalg.norm(gap, axis=0) <= 100 * TOLERANCE * np.linalg.norm(weights, axis=0))
-        and np.all(np.abs(ours.centroids - theirs.centroids) <= TOLERANCE * np.sqrt(spread))
-        and np.allclose(figures[0], figures[1], rtol=TOLERANCE, atol=1e-12)
+        and np.all(np.abs(every.centroids @ turn - theirs.centroids) <= TOLERANCE * np.sqrt(spread))
     )
 
 
@@ -35,6 +44,7 @@ def same_worth(
     return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=0, atol=slack)
 
 
-def same_covariance(ours: Floats, theirs: Floats) -> bool:
+def same_covariance(ours: Floats, theirs: Floats, rounding: float) -> bool:
     deviations = np.sqrt(np.diag(ours).clip(0))
-    return bool(np.all(np.abs(ours - theirs) <= 3 * TOLERANCE * np.outer(deviations, deviations)))
+    allowed = (3 * TOLERANCE + rounding) * np.outer(deviations, deviations)
+    return bool(np.all(np.abs(ours - theirs) <= allowed))

@@ -179,10 +179,12 @@ class Replay:
         result, centroids, working = inbox.result, inbox.centroids, inbox.working
         self.checks.append(passed("result hash", "The sealed result is the one on the chain."))
         theirs = result.projection(inbox.shapes, centroids)
-        same = agreement.same_projection(ours.solved.total, ours.projection, theirs)
-        same = same and abs(ours.noise_share - result.noise_share) < agreement.TOLERANCE
+        kept = len(ours.projection.eigenvalues)
+        same = agreement.same_projection(ours.solved.total, ours.every, kept, theirs)
+        same = same and abs(ours.noise_share - result.noise_share) < 0.015  # it has two decimals
         if same and job.terms.joint:
-            same = agreement.same_covariance(ours.spread, centroids.covariance(result))
+            spreads = ours.covariance(theirs.scalings), centroids.covariance(result)
+            same = agreement.same_covariance(*spreads, publish.covariance_rounding(job.terms))
         rounded, decimals = publish.for_participants(job.terms, ours.worth)
         self.judge_result(
             working.scatter_digest == ours.digest,

@@ -74,7 +74,8 @@ class Replay1(Replay):
         worth = contributions(moments, shapes.widths)
         self.recomputed = Recomputed(shapes.rows, shapes.classes, shapes.widths, projection, worth)
         if stage > Phase.SOLVE:
-            self._check_published(shapes, moments, digest, projection, worth)
+            every, kept = found.keeping(moments, None, None), len(projection.eigenvalues)
+            self._check_published(shapes, moments, digest, every, kept, worth)
 
     def _scatter(self, shapes: Shapes) -> tuple[Moments, bytes]:
         job, sent, readers = self.inbox.job, [], []
@@ -98,7 +99,8 @@ class Replay1(Replay):
         shapes: Shapes,
         moments: Moments,
         digest: bytes,
-        ours: Projection,
+        every: Projection,
+        components: int,
         worth: Floats | NoShares,
     ) -> None:
         job = self.inbox.job
@@ -128,7 +130,7 @@ class Replay1(Replay):
 
         self.judge_result(
             working.scatter_digest == digest,
-            agreement.same_projection(moments.total, ours, theirs),
+            agreement.same_projection(moments.total, every, components, theirs),
             agreement.same_worth(worth, table(working.contributions))
             and agreement.same_worth(worth, table(result.contributions), decimals=3),
         )

@@ -60,9 +60,10 @@ class Terms:
                 "labels or a partner's values from it."
             )
         return (
-            f"The result is protected at epsilon {self.epsilon:g}: apart from the shares, whatever "
-            "columns the participants bring, their guess at one person's label, if it was at even "
-            f"odds, is right at most {math.ceil(100 * best_guess(self.epsilon))}% of the time."
+            f"The result is protected at epsilon {self.epsilon:g}: whatever columns the "
+            "participants bring, their guess at one person's label, if it was at even odds, is "
+            f"right at most {math.ceil(100 * best_guess(self.epsilon))}% of the time, apart from "
+            "what they can read from the shares, which have no noise."
         )
 
     def describe(self) -> str:

@@ -14,6 +14,7 @@ from fedlda.maths.ring import from_floats, to_floats
 from fedlda.protocol.masks import Masks
 from fedlda.protocol.matching import Alignment, alignment_digest
 from fedlda.protocol.preparation import LENGTH
+from fedlda.protocol.publish import covariance_rounding
 from fedlda.protocol.shapes import Shapes
 from fedlda.wire import messages
 from fedlda.wire.sections import Draft
@@ -98,6 +99,7 @@ def check_whole(
     steps = len(job.participants) * steps_of(shapes, weights)
     slack = 1e-6 * (1 + deviations) + rounding + steps / 2
     allowed = np.outer(deviations + slack, deviations + slack) - np.outer(deviations, deviations)
+    allowed += 2 * covariance_rounding(job.terms) * np.outer(deviations, deviations)
     sound = np.all(np.abs(whole.mean(axis=0)) <= slack) and np.all(
         np.abs(whole.T @ whole / shapes.rows - covariance) <= allowed
     )

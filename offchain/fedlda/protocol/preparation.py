@@ -9,13 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from fedlda.crypto.keys import rotation
+from fedlda.crypto.keys import gaussian, rotation
 from fedlda.encoding.features import FEW_ROWS, Feature
 from fedlda.jobs.identity import Identity
 from fedlda.maths.arrays import Flags, Floats, Indices
 from fedlda.maths.lda import Moments
 
 LENGTH = 2.0**28  # of each column of F, which leaves products 8 bits of room for the checks
+_BLUR = 0.03
 _LEAST_SCALE = 1e-140  # below this, squares have lost their digits
 _ROUNDING = 1e-14  # of a column's mean: a smaller spread is the noise of float arithmetic
 _NEGLIGIBLE = 1e-14  # of a column's spread
@@ -119,7 +120,12 @@ def prepare(me: Identity, standard: Standardised, axes: Axes, rows: int) -> Prep
         axes = Axes(directions, np.append(axes.spreads, 1))
         scales = np.append(scales, np.sqrt(share * (1 - share)))
     turn = rotation(me.key("rotation"), axes.directions)
-    whitening, root = turn @ axes.whitening / scales, turn * axes.spreads @ turn.T
+    spreads = axes.spreads
+    if me.job.terms.epsilon is not None and len(spreads):
+        # With shrinkage, W would give these exactly, and two jobs would differ by one person's row.
+        spreads = spreads * np.exp(_BLUR * gaussian(me.key("root blur"), spreads.shape))
+        spreads *= np.linalg.norm(axes.spreads) / np.linalg.norm(spreads)
+    whitening, root = turn @ axes.whitening / scales, turn * spreads @ turn.T
     return Preparation(standard.features, share if marked else None, rows, whitening, root)
 
 

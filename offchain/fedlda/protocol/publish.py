@@ -108,6 +108,22 @@ def for_participants(terms: Terms, worth: Floats | NoShares) -> tuple[Floats | N
     return shares, 2
 
 
+def covariance_rounding(terms: Terms) -> float:
+    """Relative to the two deviations. Exact figures would undo the rounding of the parts."""
+    return 0 if terms.epsilon is None else 2.0**-10
+
+
+def _told_covariance(terms: Terms, covariance: Floats) -> Floats:
+    if not terms.joint:
+        return np.zeros(covariance.shape)
+    if not (rounding := covariance_rounding(terms)):
+        return covariance
+    powers = 2 ** np.floor(np.log2(np.diag(covariance).clip(1e-30)) / 2)
+    step = rounding * np.outer(powers, powers)
+    told: Floats = np.round(covariance / step) * step
+    return told
+
+
 def publish(me: Identity, solution: Solution) -> Draft:
     job, found, sections = me.job, solution.projection, dict[str, bytes]()
 
@@ -119,7 +135,7 @@ def publish(me: Identity, solution: Solution) -> Draft:
     def rounded(worth: Floats | NoShares, decimals: int) -> Worth:
         return Worth.of(job, worth if isinstance(worth, NoShares) else worth.round(decimals) + 0.0)
 
-    spread = solution.spread if job.terms.joint else np.zeros(solution.spread.shape)
+    spread = _told_covariance(job.terms, solution.covariance(found.scalings))
     for_initiator = found.centroids.tobytes(), spread.tobytes(), rounded(solution.worth, DECIMALS)
     result = Result(
         found.scalings.tobytes(),

@@ -1,9 +1,10 @@
 """Phase Solve, third step: LDA on the sums, and what each party's columns were worth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fedlda.encoding.features import FEW_ROWS
 from fedlda.maths.arrays import Floats
 from fedlda.maths.lda import NULL_VARIANCE, Moments, Projection, discriminants
 from fedlda.maths.shapley import NoShares, contributions
@@ -15,13 +16,18 @@ from fedlda.protocol.unmask import Scatter
 
 @dataclass(frozen=True, repr=False)
 class Solution:
+    exact: Moments
     solved: Moments  # noisy, in a protected job
+    every: Projection  # with the components that the terms do not keep
     projection: Projection
     noise_share: float
     lost: int  # directions across parties that were dropped, though the rows vary along them
     worth: Floats | NoShares  # always from the exact sums, because money rests on it
-    spread: Floats  # the covariance of the reduced rows, which no label moves given W
     digest: bytes
+
+    def covariance(self, weights: Floats) -> Floats:
+        """Of the reduced rows. Given the weights, no label moves it."""
+        return weights.T @ self.exact.total @ weights
 
 
 def solve(shapes: Shapes, scatter: Scatter, noise_seed: bytes) -> Solution:
@@ -33,9 +39,20 @@ def solve(shapes: Shapes, scatter: Scatter, noise_seed: bytes) -> Solution:
         (solved, noise_share), lost = protection.denoise(noisy), 0
     found = discriminants(solved, terms.shrinkage, scatter.standardising)
     projection = found.keeping(solved, terms.components, terms.min_eigenvalue)
-    spread = projection.scalings.T @ exact.total @ projection.scalings
-    worth = contributions(exact, shapes.widths)
-    return Solution(solved, projection, noise_share, lost, worth, spread, scatter.digest)
+    worth = contributions(exact if terms.epsilon is None else _pooled(scatter), shapes.widths)
+    every = found.keeping(solved, None, None)
+    # More digits of the noise's share would tell the envelopes, which follow the rows.
+    return Solution(
+        exact, solved, every, projection, round(noise_share, 2), lost, worth, scatter.digest
+    )
+
+
+def _pooled(scatter: Scatter) -> Moments:
+    """Tiny classes join the largest: a party's worth would tell its values for the rows in them."""
+    counts = scatter.counts
+    joined = np.where(counts < FEW_ROWS, counts.argmax(), np.arange(len(counts)))
+    merge = np.eye(len(counts), dtype=np.int64)[joined].T
+    return replace(scatter, class_sums=merge @ scatter.class_sums, counts=merge @ counts).moments
 
 
 def _lost_directions(moments: Moments) -> int:
