@@ -6,16 +6,20 @@ from dataclasses import replace
 
 import pytest
 import requests
+from msgspec import structs
 
 import nodes
 from bench import BANK, COORDINATOR, SHOP, SOON, Crash, acting, corrupt
 from fedlda import InputError, ServiceError
 from fedlda.crypto import cid
-from fedlda.errors import BadPayload, Reason
+from fedlda.errors import BadPayload, MemberFault, Reason
 from fedlda.jobs.history import Post
 from fedlda.jobs.phases import Phase
 from fedlda.store import api, blocks, kubo, writing
 from fedlda.store.kubo import KuboStore
+from fedlda.store.reading import Payload
+from fedlda.wire import manifest
+from fedlda.wire.manifest import Manifest
 from helpers import assert_same_up_to_sign, cli, people, pooled, run_cli, write_csvs
 from test_faults import BROKEN
 
@@ -67,6 +71,26 @@ def test_a_missing_payload_times_out_into_a_complaint(bench, swarm, monkeypatch,
     complaint = job.history.complaint
     assert (complaint.sender, complaint.accused) == (COORDINATOR, (SHOP,))
     assert complaint.reason is Reason.UNAVAILABLE and job.addresses[SHOP] in str(ended[BANK])
+
+
+def with_a_huge_number(finished):
+    sections = manifest.decode(finished, Manifest).sections
+    huge = {name: structs.replace(section, stride=2**70) for name, section in sections.items()}
+    return manifest.encode(Manifest(1, huge))
+
+
+@pytest.mark.parametrize("spoil", [lambda _: b"\xff", with_a_huge_number])
+def test_a_manifest_that_kubo_cannot_decode_is_the_senders_fault(bench, swarm, spoil):
+    job = bench(stores=[KuboStore(swarm[0])])
+    job.play()
+    post = job.history.posts[Phase.SUBMIT, SHOP]
+    block = spoil(blocks.fetch(job.stores[0], post.cid, 1 << 20, SOON))
+    put = f"{swarm[0]}/api/v0/block/put?cid-codec=dag-cbor"
+    requests.post(put, files={"file": block}, timeout=30).raise_for_status()
+    spoilt = replace(post, cid=cid.of(cid.DAG_CBOR, block))
+    with pytest.raises(MemberFault) as caught:
+        Payload(KuboStore(swarm[1]), job.history.job, spoilt, SOON).pin()
+    assert (caught.value.accused, caught.value.reason) == ((SHOP,), Reason.MALFORMED)
 
 
 def test_a_payload_that_only_trickles_in_counts_as_missing(swarm, monkeypatch):
