@@ -140,3 +140,13 @@ def test_predicted_keeps_the_type_of_the_labels(bench, tmp_path, names):
 )
 def test_names_that_only_resemble_numbers_stay_text(classes):
     assert label_type_of(classes) == "text"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "kind"),
+    [(str, str), (float, float), ("Int64", int), ("boolean", bool), ("category", int)],
+)
+def test_a_frame_states_the_type_of_its_labels(dtype, kind):
+    frames = split(*people(classes=2))
+    frames[BANK]["y"] = frames[BANK]["y"].astype(dtype)
+    assert {*map(type, fit(frames).transform(*frames)["predicted"].tolist())} == {kind}

@@ -140,7 +140,7 @@ def run(
     with ExitStack() as stack:
         folder = Path(out or stack.enter_context(TemporaryDirectory(prefix="fedlda-")))
         refuse_existing(folder)
-        sources = _sources(tables, names)
+        sources = _sources(tables, names, label)
         job = running.run(
             sources, _many(id), label, folder, terms, given, services, _Log(), holdout_by
         )
@@ -192,19 +192,32 @@ def _transform(
         return _like(tables[0], done.rows.frame(done.values))
 
 
-def _sources(tables: Sequence[TableLike], names: Sequence[str]) -> list[Source]:
+def _sources(
+    tables: Sequence[TableLike], names: Sequence[str], label: str | None = None
+) -> list[Source]:
     def source(table: TableLike, name: str) -> Source:
         if isinstance(table, str | PathLike):
             return Path(table)
         if isinstance(table, pl.DataFrame | pl.LazyFrame):
             return Frame(name, table.lazy().collect())
         if frames.is_pandas(table):
-            return Frame(name, frames.from_pandas(table))
+            return Frame(name, _from_pandas(table, label))
         raise TypeError(
             f"A table is a path, or a pandas or Polars frame, not {type(table).__name__}."
         )
 
     return list(map(source, tables, names))
+
+
+def _from_pandas(table: Any, label: str | None) -> pl.DataFrame:
+    """Nullable and categorical columns arrive as text, which would change the labels' type."""
+    frame = frames.from_pandas(table)
+    if label not in table.columns or frame[str(label)].dtype != pl.String:
+        return frame
+    values = table[label].astype(object).to_numpy(na_value=None).tolist()
+    if (kinds := {*map(type, values)} - {type(None)}) and kinds <= {int, float, bool}:
+        return frame.with_columns(pl.Series(label, values, strict=False))
+    return frame
 
 
 def _like(first: TableLike, frame: pl.DataFrame) -> TableLike:

@@ -17,7 +17,6 @@ from fedlda.agents.passes import Measured
 from fedlda.agents.workplace import Workplace
 from fedlda.crypto.keys import commit
 from fedlda.encoding.features import FEW_ROWS
-from fedlda.encoding.label_types import label_type_of
 from fedlda.encoding.model import Baseline, Classifier, Model
 from fedlda.errors import JobFailed
 from fedlda.files import write_json
@@ -198,7 +197,7 @@ class _Training:
             classifier = Classifier(
                 label=table.options.label or "",
                 classes=training.classes,
-                label_type=label_type_of(table.classes),
+                label_type=table.label_type,
                 priors=reduce.priors_of(training.counts),
                 centroids=inbox.centroids.means(shapes, result).tolist(),
             )

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fedlda.encoding.label_types import LabelType
 from fedlda.errors import InputError
 from fedlda.limits import MAX_CLASSES
 from fedlda.maths.arrays import Codes
@@ -24,6 +25,12 @@ class Labels:
 
     spellings: list[str]
     codes: NDArray[np.uint16]
+
+
+def stored_type(dtype: pl.DataType) -> LabelType:
+    if dtype.is_numeric():
+        return "integer" if dtype.is_integer() else "float"
+    return "boolean" if dtype == pl.Boolean else "text"
 
 
 def blank_labels(trimmed: pl.Series) -> pl.Series:

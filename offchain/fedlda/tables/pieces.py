@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fedlda.encoding.label_types import LabelType
 from fedlda.errors import InputError, counted
 from fedlda.maths.arrays import Ring
 from fedlda.tables import ids, text
 from fedlda.tables.blanks import without_missing
 from fedlda.tables.inference import Findings, Surveyed, survey
-from fedlda.tables.labels import Labels, blank_labels, number_labels
+from fedlda.tables.labels import Labels, blank_labels, number_labels, stored_type
 from fedlda.tables.non_rows import non_rows
 from fedlda.tables.numbers import read_plain
 from fedlda.tables.options import Options
@@ -34,6 +35,7 @@ class Overview:
     id_shapes: list[ids.Shapes]
     key_hashes: Ring
     labels: Labels | None
+    label_type: LabelType | None  # as stored, in a file that has types
     findings: list[Findings]
     blank: Counter[str]  # the rows left out for a blank ID or label
     notices: list[str]
@@ -71,8 +73,9 @@ def read_piece(options: Options, piece: Piece) -> Contents:
             said = pl.selectors.string().str.strip_chars() != ""
             others = (~pl.selectors.string()).is_not_null()
             blank["ID"] = frame.filter(~keep).select(pl.any_horizontal(said, others).sum()).item()
-        labels = None
+        labels, label_type = None, None
         if chosen.label is not None:
+            label_type = stored_type(frame[str(chosen.label)].dtype) if sheet.typed else None
             labels = as_text(chosen.label).str.strip_chars()
             unlabelled = blank_labels(labels if keep.all() else labels.set(~keep, None))
             if options.trained is None:
@@ -96,6 +99,7 @@ def read_piece(options: Options, piece: Piece) -> Contents:
             [ids.shapes_of(it, lines, own[it.name].dtype.is_integer()) for it in spelled],
             keys.hash().to_numpy(),
             None if labels is None else number_labels(labels, options),
+            label_type,
             findings,
             blank,
             [*sheet.notices, *notices, *_unnamed(chosen)],

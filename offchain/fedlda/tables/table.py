@@ -12,6 +12,7 @@ from blake3 import blake3
 
 from fedlda.compute.executor import Executor, Held
 from fedlda.encoding.columns import Column
+from fedlda.encoding.label_types import LabelType, label_type_of
 from fedlda.errors import InputError, counted
 from fedlda.limits import MAX_ROWS
 from fedlda.maths.arrays import Codes, Flags, Indices, Ring, stack
@@ -37,6 +38,7 @@ class Table:
     columns: list[Column]
     id_names: list[str]
     classes: list[str]  # in sorted order
+    label_type: LabelType
     labels: Codes
     usable: Flags  # false for each repeat of a row
     notices: list[str]
@@ -103,6 +105,7 @@ def read_table(source: Source, options: Options, executor: Executor) -> Table:
         columns,
         first.id_names,
         classes,
+        label_type_of(classes, first.label_type),
         labels,
         np.ones(sum(sizes), bool),
         [*notices, *said, *find_placeholders(columns, cells, executor)],
