@@ -251,9 +251,14 @@ def test_a_partner_with_one_column_is_told_of_its_waiver_and_the_waiver_works(be
     assert job.play()[BANK].rows == 400
 
 
-def test_curves_do_not_lift_the_guard_on_parts():
+@pytest.mark.parametrize("widened_by", ["curves", "a rare flag", "a mostly blank column"])
+def test_nothing_slight_lifts_the_guard_on_parts(widened_by):
+    frames = split(*people(2000, 5, 2), [4, 1])
+    few = frames[SHOP].index < 40
+    if widened_by != "curves":
+        frames[SHOP]["more"] = 1.0 * few if "flag" in widened_by else (frames[SHOP]["x4"] ** 2)[few]
     with pytest.raises(InputError, match="could work out their rows"):
-        fit(split(*people(2000, 5, 2), [4, 1]), curves=True, holdout=0.2, epsilon=4)
+        fit(frames, curves=widened_by == "curves", holdout=0.2, epsilon=4)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from fedlda.agents.spans import Span, spans_of
 from fedlda.encoding import drift, features, products
 from fedlda.encoding.features import Encoder
 from fedlda.encoding.model import Model
-from fedlda.encoding.profiles import LEAST_VALUES, Profile, profiles
+from fedlda.encoding.profiles import LEAST_VALUES, Profile, profiles, varies_widely
 from fedlda.errors import counted
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.jobs.terms import Terms
@@ -39,6 +39,7 @@ class Measured:
     standard: Standardised
     axes: Axes
     profiles: list[Profile]
+    sources: int  # for the guard on parts: a column that is nearly constant hides no other
     notices: list[str]
 
 
@@ -76,7 +77,9 @@ def measure(rows: Rows, terms: Terms, limited: bool = True) -> Measured:
     used = [
         profile for profile in profiles(columns, tallies, len(rows)) if profile.column in varied
     ]
-    return Measured(standard, axes, used, notices)
+    places = [place for place, column in enumerate(columns) if column.name in varied]
+    sources = sum(varies_widely(place, tallies, len(rows)) for place in places)
+    return Measured(standard, axes, used, max(sources, min(len(places), 1)), notices)
 
 
 def seal_labels(member: "Member", payload: PayloadWriter, rows: Rows) -> None:

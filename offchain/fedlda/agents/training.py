@@ -103,7 +103,7 @@ class _Training:
                     self.member.me, measured.standard, measured.axes, len(rows.order)
                 )
                 guards.check_width(self.terms, len(rows), len(prepared.root))
-                self._state_shape(matched, rows, prepared)
+                self._state_shape(matched, rows, prepared, measured.sources)
                 self._submit(matched, rows, prepared)
                 trained = self._reduce(matched.rows, rows, measured, prepared)
                 if not party.leads:
@@ -137,14 +137,15 @@ class _Training:
             )
         return rows
 
-    def _state_shape(self, matched: Matched, rows: Rows, prepared: Preparation) -> None:
+    def _state_shape(
+        self, matched: Matched, rows: Rows, prepared: Preparation, sources: int
+    ) -> None:
         member, party, digest = self.member, self.party, matched.alignment.digest
 
         def compose(payload: PayloadWriter) -> Draft:
             if party.leads:
                 passes.seal_labels(member, payload, rows)
             width, columns = prepared.whitening.shape
-            sources = len({feature.column for feature in prepared.features})
             shape = Shape(width, columns, sources, len(rows.classes), digest)
             return labels.send_shape(member.me, shape)
 

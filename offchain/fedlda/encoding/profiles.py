@@ -113,3 +113,16 @@ def _scale(values: Floats) -> Scale | None:
         len(sizes),
         tuple(distinct.tolist()) if few else (),
     )
+
+
+def varies_widely(place: int, pieces: Sequence[Tally], rows: int) -> bool:
+    """Whether its commonest value, or its blanks, leave a twentieth of the rows."""
+    present = present_in(pieces, place)
+    if counts := counts_in(pieces, place):
+        commonest = float(max(counts.values()))
+    else:
+        values = sorted_values([piece.sample for piece in pieces], place, PROFILE_ROWS)
+        commonest = (
+            present * np.unique(values, return_counts=True)[1].max(initial=0) / max(len(values), 1)
+        )
+    return max(commonest, rows - present) <= 0.95 * rows
