@@ -125,4 +125,4 @@ def varies_widely(place: int, pieces: Sequence[Tally], rows: int) -> bool:
         commonest = (
             present * np.unique(values, return_counts=True)[1].max(initial=0) / max(len(values), 1)
         )
-    return max(commonest, rows - present) <= 0.95 * rows
+    return bool(max(commonest, rows - present) <= 0.95 * rows)
