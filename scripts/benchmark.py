@@ -1,6 +1,7 @@
 """Make tables, run fedlda and its peers on them, check that all agree, and print the figures."""
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -15,12 +16,13 @@ import numpy as np
 import polars as pl
 
 import nodes
-from consortium import FEDLDA, Consortium
+from consortium import AUDITOR, FEDLDA, Consortium
 from timing import Contender, Figure, Running, command, once, race
 
 PEERS = nodes.ROOT / "scripts/peers"
 SKLEARN, SPU = (nodes.ROOT / f".venv-{name}/bin/python" for name in ("sklearn", "spu"))
 COLUMNS = ("--id", "id", "--label", "label")
+PROTECTED = ("--epsilon", "4")
 MILLION = 1_000_000
 
 
@@ -31,9 +33,8 @@ def make_tables(folder: Path, rows: int, **shape: object) -> list[Path]:
 
 
 def ours(folder: Path, files: list[Path], *options: object) -> Contender:
-    return command(
-        folder / "ours", *FEDLDA, "run", *files, *COLUMNS, "--out", folder / "ours", *options
-    )
+    out, terms = folder / "ours", () if "--exact" in options else PROTECTED
+    return command(out, *FEDLDA, "run", *files, *COLUMNS, "--out", out, *terms, *options)
 
 
 def pooled(folder: Path, files: list[Path], solver: str = "svd") -> Contender:
@@ -57,6 +58,7 @@ def show(title: str, figures: Mapping[str, Figure], against: str) -> None:
 def headline(rows: int, folder: Path, repeats: int) -> None:
     files = make_tables(folder, rows)
     contenders = {
+        "fedlda, exact": ours(folder, files, "--exact"),
         "fedlda": ours(folder, files),
         "SPU": spu(folder, files),
         "scikit-learn": pooled(folder, files),
@@ -78,6 +80,7 @@ def scale(folder: Path, repeats: int) -> None:
 
 
 def processes(folder: Path, repeats: int) -> None:
+    """The clock stops when the data parties have their results. The verdict may follow."""
     files = make_tables(folder, MILLION)
     with nodes.chain() as url, nodes.swarm(folder, 3) as stores:
         members = Consortium(folder, url, stores).set_up()
@@ -94,15 +97,22 @@ def processes(folder: Path, repeats: int) -> None:
             trained = jobs[0] if scoring else None
             jobs.append(job := members.create(*(("--score", trained) if trained else ())))
             with members.agents(job, files, "id", "label", trained) as running:
-                yield running, members.out(job, 0).with_suffix(".log")
+                yield Running(running, members.out(job, 0).with_suffix(".log"), len(files))
 
         contenders: dict[str, Contender] = {
-            "five processes, one Kubo node": partial(agents, 1),
             "five processes, three Kubo nodes": partial(agents, 3),
-            "a scoring job, one Kubo node": partial(agents, 1, scoring=True),
+            "five processes, one Kubo node": partial(agents, 1),
+            "a scoring job, three Kubo nodes": partial(agents, 3, scoring=True),
             "SPU": spu(folder, files),
+            "scikit-learn": pooled(folder, files),
         }
         show("1,000,000 rows on Anvil", race(contenders, repeats), "SPU")
+        certificate = members.out(jobs[0], AUDITOR) / "certificate.json"
+        checks = {
+            "verify": command(folder / "out", *FEDLDA, "verify", certificate, "--rpc", url),
+            "--help": command(folder / "out", *FEDLDA, "--help"),
+        }
+        show("afterwards", race(checks, repeats), "--help")
 
 
 def cluster(folder: Path, repeats: int) -> None:
@@ -160,6 +170,7 @@ def shapes(folder: Path, repeats: int) -> None:
             make_tables, rows=300_000, parties=16, columns=8
         ),
         "1,000 columns, 100k rows": partial(make_tables, rows=100_000, parties=4, columns=250),
+        "4,000 columns, 20k rows": partial(make_tables, rows=20_000, parties=4, columns=1000),
         "50 classes, 1M rows": partial(make_tables, rows=MILLION, classes=50),
     }
     print(
@@ -179,12 +190,15 @@ def commands(folder: Path, repeats: int) -> None:
     from fedlda.maths.shapley import contributions
 
     files, kept, out = make_tables(folder, MILLION), folder / "kept", folder / "out"
-    once(command(kept, *FEDLDA, "run", *files, *COLUMNS, "--out", kept))
+    once(command(kept, *FEDLDA, "run", *files, *COLUMNS, *PROTECTED, "--out", kept))
     api = "import sys, fedlda, pandas; frames = map(pandas.read_parquet, sys.argv[1:]); "
-    api += "fedlda.run(*frames, id='id', label='label')"
+    api += "fedlda.run(*frames, id='id', label='label', epsilon=4)"
     contenders = {
         "run": ours(folder, files),
         "run --joint": ours(folder, files, "--joint"),
+        "run --keep-unmatched": ours(folder, files, "--keep-unmatched"),
+        "run --holdout 0.2": ours(folder, files, "--holdout", 0.2),
+        "run --curves": ours(folder, files, "--curves"),
         "fedlda.run on pandas frames": command(out, sys.executable, "-c", api, *files),
         "audit": command(out, *FEDLDA, "audit", kept),
         "transform": command(
@@ -229,6 +243,7 @@ def main() -> None:
         parser.error(f"no suite {unknown.pop()}")
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow everyone's BLAS
         os.environ.pop(name, None)
+    compileall.compile_dir(nodes.ROOT / "offchain", quiet=1)  # as pip does for the peers
     for name in chosen:
         with TemporaryDirectory(prefix="fedlda-benchmark-") as scratch:
             SUITES[name](Path(scratch), given.repeats)

@@ -15,8 +15,14 @@ from typing import TypeAlias
 import numpy as np
 import psutil
 
-# Starts a contender's processes, and yields them with the log that its eigenvalues go to.
-Running: TypeAlias = tuple[Sequence[subprocess.Popen[str]], Path]
+
+@dataclass(frozen=True)
+class Running:
+    processes: Sequence[subprocess.Popen[str]]
+    log: Path  # where its eigenvalues go
+    timed: int = 1  # the clock stops when so many of the first processes have ended
+
+
 Contender: TypeAlias = Callable[[], AbstractContextManager[Running]]
 
 
@@ -37,7 +43,7 @@ def command(out: Path, *words: object) -> Contender:
         with log.open("w") as file:
             arguments = list(map(str, words))
             with subprocess.Popen(arguments, stdout=file, stderr=file, text=True) as process:
-                yield [process], log
+                yield Running([process], log)
 
     return start
 
@@ -54,16 +60,20 @@ def _resident(processes: Sequence[subprocess.Popen[str]]) -> int:
 
 
 def once(contender: Contender, sample: bool = False) -> tuple[Figure, list[float]]:
-    with contender() as (processes, log):
-        began, peak = time.perf_counter(), 0
-        while sample and any(process.poll() is None for process in processes):
-            peak = max(peak, _resident(processes))
+    """Also gives the eigenvalues, unless they are noisy: a table's exact ones are compared."""
+    with contender() as running:
+        began, peak, timed = time.perf_counter(), 0, running.processes[: running.timed]
+        while sample and any(process.poll() is None for process in timed):
+            peak = max(peak, _resident(running.processes))
             time.sleep(0.02)
-        statuses = [process.wait() for process in processes]
+        for process in timed:
+            process.wait()
         seconds = time.perf_counter() - began
-    if any(statuses):
-        raise SystemExit(f"{processes[0].args!r} failed:\n{log.read_text()[-2000:]}")
-    found = re.search(r"^eigenvalues:? (.*)$", log.read_text(), re.I | re.M)
+        failed = [process.args for process in running.processes if process.wait()]
+    said = running.log.read_text()
+    if failed:
+        raise SystemExit(f"{failed[0]!r} failed:\n{said[-2000:]}")
+    found = "is protected" not in said and re.search(r"^eigenvalues:? (.*)$", said, re.I | re.M)
     return Figure(seconds, peak / 1e9), list(map(float, found[1].split())) if found else []
 
 
