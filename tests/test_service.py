@@ -19,12 +19,16 @@ import gateway
 import nodes
 from consortium import FEDLDA
 from fedlda import scorer
+from fedlda.agents.folder import identity_in
+from fedlda.agents.inbox import Inbox
 from fedlda.errors import Reason
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.ledger import ledger as ledgers
 from fedlda.ledger.accounts import load_account, new_account
+from fedlda.store.blocks import Patience
 from fedlda.store.kubo import KuboStore
+from fedlda.tasks import creation
 from fedlda.tasks.services import Services
 from helpers import (
     assert_same_up_to_sign,
@@ -175,10 +179,6 @@ def test_one_applicant_known_and_unknown_before_and_after_a_retraining(partners,
 
 def test_a_partner_learns_nothing_of_an_applicant_that_it_does_not_hold(partners):
     """Of the bank's Tags, it can open nothing. Of Match, it gets -1, whoever was asked for."""
-    from fedlda.agents.folder import identity_in
-    from fedlda.agents.inbox import Inbox
-    from fedlda.store.blocks import Patience
-
     model = partners.train(keep_unmatched=True)
     trained = read_json(model / "model.json")["job"]
     job = partners.begin(joint=True, scores=trained, keep_unmatched=True)
@@ -289,6 +289,22 @@ def test_a_job_that_cannot_be_resumed_is_withdrawn(partners, model, monkeypatch,
         partners.score(model, batch(1))
     assert partners.refused(partners.newest()) is Reason.OTHER
     assert f"Job {partners.newest()} of contract" in caplog.text
+
+
+def test_create_counts_earlier_trainings_without_reading_every_old_job(partners, model):
+    def spending():
+        return creation.describe_spending(ledger, bank, [shop], Terms(epsilon=4.0))
+
+    (bank, shop, *_), trained = partners.addresses, read_json(model / "model.json")["job"]
+    ledger, read = Services(partners.rpc, contract=partners.contract).ledger(), []
+    before, nobody = spending(), new_account().address
+    jobs = [
+        ledger.create(partners.bank, [nobody], new_account().address, None, Terms())
+        for _ in range(17)
+    ]
+    ledger.history = lambda number: read.append(number) or partners.ledger.history(number)
+    assert spending() == before and "earlier job" in before
+    assert trained in read and jobs[0] not in read
 
 
 def test_the_log_has_one_line_for_each_event_and_no_row_or_secret(partners, model):
