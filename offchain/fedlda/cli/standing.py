@@ -17,10 +17,10 @@ from fedlda.cli.output import printable, say
 _GRACE_SECONDS = 10
 
 
-class _Lines(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
+class _Lines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
         moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-        click.echo(f"{moment} {printable(record.getMessage())}", err=True)
+        return f"{moment} {printable(record.getMessage())}"
 
 
 def _stopped_by_signal() -> Event:
@@ -48,7 +48,9 @@ def serve(config_file: Path, **given: Any) -> None:
     from fedlda.service.log import LOGGER
 
     config, account = read_config(config_file), flags.account_of(given)
-    LOGGER.addHandler(_Lines())
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Lines())
+    LOGGER.addHandler(handler)
     LOGGER.setLevel(logging.INFO)
     serving.serve(config, flags.services_of(given), account, _stopped_by_signal())
 
@@ -71,13 +73,16 @@ def score(model: Path, file: Path, out: Path, **given: Any) -> None:
     """
     from fedlda.ledger.accounts import load_account
 
-    with ThreadPoolExecutor(1) as pool:  # the key is slow to open, and so are the imports
-        unlocking = pool.submit(load_account, given["key"], flags.password())
-        from fedlda.agents.workplace import Workplace
-        from fedlda.cli.console import Console
-        from fedlda.compute import open_executor
-        from fedlda.tasks import score as scoring
-        from fedlda.tasks.inputs import options_for_one
+    # The key is slow to open, so that runs beside the other imports and the checks.
+    pool = ThreadPoolExecutor(1)
+    unlocking = pool.submit(load_account, given["key"], flags.password())
+    pool.shutdown(wait=False)
+
+    from fedlda.agents.workplace import Workplace
+    from fedlda.cli.console import Console
+    from fedlda.compute import open_executor
+    from fedlda.tasks import score as scoring
+    from fedlda.tasks.inputs import options_for_one
 
     named = ("coordinator", "auditor", "no_auditor", "timeout")
     choices = scoring.Choices(**{name: given[name] for name in named if given[name] is not None})

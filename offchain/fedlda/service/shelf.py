@@ -3,7 +3,6 @@
 import threading
 import time
 from copy import copy
-from dataclasses import replace
 from pathlib import Path
 
 from fedlda.compute.executor import Executor
@@ -48,7 +47,6 @@ class Shelf:
             raise InputError(f"Our table cannot be read; {self._error_file} says why.") from None
 
     def read(self, options: Options) -> Table:
-        options = replace(options, curves=options.curves and options.trained is None)
         if table := self._find(options):
             return copy(table)
         with self._reading:

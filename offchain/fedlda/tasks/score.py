@@ -167,7 +167,7 @@ def _begun(
     job, asked = trained.job, Terms(joint=True, scores=trained.job.number, timeout=choices.timeout)
     participants = [job.members[seat] for seat in job.participants]
     checkers, terms = choices.checkers(job), scoring_terms(job, asked)
-    if out.exists() and (not out.is_dir() or any(p.name[0] != "." for p in out.iterdir())):
+    if out.exists() and not _is_unused(out):
         raise InputError(f"{out} already holds other files.", "Name a new or empty `out`.")
     if (out / _PENDING).exists():  # we were stopped while we created a job, and it may exist
         members = account.address, *participants, *filter(None, checkers)
@@ -177,6 +177,10 @@ def _begun(
     out.mkdir(parents=True, exist_ok=True)
     write_json(out / _PENDING, _Request(FORMAT, applicants.digest, trained.now))
     return ledger.history(ledger.create(account, participants, *checkers, terms))
+
+
+def _is_unused(out: Path) -> bool:
+    return out.is_dir() and all(p.name == ".lock" or p.match(".*.part") for p in out.iterdir())
 
 
 def _trained(ledger: Ledger, account: LocalAccount, model: Model) -> History:
