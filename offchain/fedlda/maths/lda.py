@@ -86,19 +86,18 @@ class Discriminants:
         return Projection(scalings, best, ratios, centroids, self.shrinkage, self.singular)
 
 
-def live_directions(total: Floats) -> tuple[Floats, Floats]:
-    """The variances and directions in which the rows really vary."""
-    variances, directions = np.linalg.eigh(total)
-    live = variances >= NULL_VARIANCE
-    return variances[live], directions[:, live]
+def is_above(matrix: Floats, least: float) -> bool:
+    """Whether every eigenvalue is. Cholesky's method tells ten times sooner than finding them."""
+    try:
+        np.linalg.cholesky(matrix - least * np.eye(len(matrix)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def is_semidefinite(matrix: Floats) -> bool:
-    try:
-        np.linalg.cholesky(matrix + NULL_VARIANCE * np.eye(len(matrix)))
-    except np.linalg.LinAlgError:
-        return False
-    return np.allclose(matrix, matrix.T, rtol=0, atol=NULL_VARIANCE)
+    symmetric = np.allclose(matrix, matrix.T, rtol=0, atol=NULL_VARIANCE)
+    return symmetric and is_above(matrix, -NULL_VARIANCE)
 
 
 @dataclass(frozen=True, repr=False)
@@ -122,15 +121,12 @@ def discriminants(
     """Every direction that separates the classes, scaled so that W'(Sw/n)W = I."""
     if np.trace(moments.within) < NULL_VARIANCE:
         raise _no_spread()
-    variances, directions = live_directions(moments.total)
-    between = moments.between_root @ directions / np.sqrt(variances)
-    singular = bool(1 - np.linalg.norm(between, 2) ** 2 < NULL_VARIANCE)
+    axes, correlations = _correlations(moments, 0, 0)
+    singular = bool(1 - correlations.max(initial=0) ** 2 < NULL_VARIANCE)
     if not shrinkage and not singular:
-        return Discriminants(*_solve(moments, directions, variances, 1), 0.0, singular)
+        return Discriminants(*_scaled(moments, axes, correlations, 0), 0.0, singular)
 
-    if standardising:
-        moments = moments.mapped(standardising.root)
-        variances, directions = live_directions(moments.total)
+    moments = moments.mapped(standardising.root) if standardising else moments
     within = moments.within
     columns = standardising.columns if standardising else len(within)
     if np.trace(within) < NULL_VARIANCE:
@@ -140,13 +136,13 @@ def discriminants(
     else:
         amount = float(shrinkage)
     floor = amount * np.trace(within) / columns
-    if singular and floor < 1e-14 * variances.max():
+    if singular and floor < 1e-14 * np.trace(moments.total):
         raise Refusal(
             Reason.DEGENERATE,
             "The columns separate the classes perfectly, so Sw has no inverse.",
             "Leave out `shrinkage`, or raise it. Is a column a copy of the label?",
         )
-    scalings, values = _solve(moments, directions, (1 - amount) * variances + floor, 1 - amount)
+    scalings, values = _scaled(moments, *_correlations(moments, amount, floor), amount)
     scalings = standardising.root.T @ scalings if standardising else scalings
     return Discriminants(scalings, values, amount, singular)
 
@@ -159,16 +155,30 @@ def _no_spread() -> Refusal:
     )
 
 
-def _solve(
-    moments: Moments, directions: Floats, variances: Floats, weight: float
+def _correlations(moments: Moments, amount: float, floor: float) -> tuple[Floats, Floats]:
+    """The canonical axes and correlations, under (1 - amount) St/n + floor I.
+
+    Directions in which the rows do not vary are left out.
+    """
+    total, root, live = moments.total, moments.between_root, None
+    if not is_above(total, NULL_VARIANCE):
+        variances, directions = np.linalg.eigh(total)
+        live = directions[:, variances >= NULL_VARIANCE]
+        total, root = np.diag(variances[variances >= NULL_VARIANCE]), root @ live
+    factor = np.linalg.cholesky((1 - amount) * total + floor * np.eye(len(total)))
+    turned, correlations, _ = np.linalg.svd(np.linalg.solve(factor, root.T), full_matrices=False)
+    axes = np.linalg.solve(factor.T, turned)
+    return axes if live is None else live @ axes, correlations
+
+
+def _scaled(
+    moments: Moments, axes: Floats, correlations: Floats, amount: float
 ) -> tuple[Floats, Floats]:
-    """W and the eigenvalues, where along `directions` Sw/n is diag(variances) - weight Sb/n."""
-    whiten = directions / np.sqrt(variances)
-    _, correlations, axes = np.linalg.svd(moments.between_root @ whiten, full_matrices=False)
-    within = 1 - weight * correlations**2
+    """W and the eigenvalues."""
+    within = 1 - (1 - amount) * correlations**2
     values = correlations**2 / within
     kept = min(np.count_nonzero(values > NULL_EIGENVALUE), len(moments.counts) - 1)
-    scalings = whiten @ axes[:kept].T / np.sqrt(within[:kept])
+    scalings = axes[:, :kept] / np.sqrt(within[:kept])
     return scalings * _signs(moments.means @ scalings), values[:kept]
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from fedlda.crypto.keys import derive, gaussian
 from fedlda.maths.arrays import Floats
 from fedlda.maths.budget import mu_of
-from fedlda.maths.lda import Moments
+from fedlda.maths.lda import Moments, is_above
 from fedlda.protocol.unmask import Scatter
 
 SUMS_SHARE = 15 / 16  # of mu squared; the counts take the rest
@@ -114,9 +114,12 @@ def _clean_products(noisy: Noisy) -> tuple[Floats, Floats]:
         unknown = np.minimum(spread**2, 1 / max(spread.shape))  # the true entries are no larger
         doubt[spans[e], spans[e]] += left * unknown.sum(axis=1) @ left.T
         doubt[spans[f], spans[f]] += right * unknown.sum(axis=0) @ right.T
-    floor = np.clip(2 * np.sqrt(np.linalg.eigvalsh(doubt).max()), 1e-6, _MOST_FLOOR)
+    most = max(np.linalg.eigvalsh(doubt[span, span]).max() for span in spans)
+    floor = float(np.clip(2 * np.sqrt(most), 1e-6, _MOST_FLOOR))
+    if not is_above(products, floor):
+        products = _spectral(products, lambda values: values.clip(floor))
     # Adding the doubt keeps W from leaning on correlations that are not known.
-    return _spectral(products, lambda values: values.clip(floor)) + doubt, doubt
+    return products + doubt, doubt
 
 
 def _shrunk(block: Floats) -> Floats:
@@ -148,7 +151,7 @@ def denoise(noisy: Noisy) -> tuple[Moments, float]:
     sums = seen * kept
     separation = sums**2 / strength / counts[:, None]
     real_sums = np.sum(separation * kept) / max(np.sum(separation), np.finfo(float).tiny)
-    leaning = sums / strength / np.sqrt(counts)[:, None] @ (inverse @ basis).T  # St^-1 Sb^(1/2)
+    leaning = sums / strength / np.sqrt(counts)[:, None] @ basis.T @ inverse  # St^-1 Sb^(1/2)
     unsure = np.sum(leaning @ doubt * leaning) / max(np.sum(separation), np.finfo(float).tiny)
 
     sums -= np.outer(counts / rows, sums.sum(axis=0))

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedlda.encoding.features import FEW_ROWS
 from fedlda.maths.arrays import Floats
-from fedlda.maths.lda import NULL_VARIANCE, Moments, Projection, discriminants
+from fedlda.maths.lda import NULL_VARIANCE, Moments, Projection, discriminants, is_above
 from fedlda.maths.shapley import NoShares, contributions
 from fedlda.protocol import protection
 from fedlda.protocol.preparation import LENGTH
@@ -56,6 +56,8 @@ def _pooled(scatter: Scatter) -> Moments:
 
 
 def _lost_directions(moments: Moments) -> int:
+    if is_above(moments.total, NULL_VARIANCE):
+        return 0
     rounding = 1e-13 + 10 * moments.rows / LENGTH**2
     variances = np.linalg.eigvalsh(moments.total)
     return int(np.count_nonzero((variances > rounding) & (variances < NULL_VARIANCE)))
