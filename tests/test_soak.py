@@ -7,6 +7,7 @@ import soak_relay
 
 
 @pytest.mark.nodes
+@pytest.mark.timeout(900)
 def test_jobs_end_done_and_name_nobody_whatever_goes_wrong(tmp_path):
     counts = soak.soak(tmp_path, jobs=2, seed=1)
     logs = "\n".join(f"{log}\n{log.read_text()}" for log in tmp_path.glob("job*/*.log"))
