@@ -74,7 +74,7 @@ def audit_job(
         eigenvalues=eigenvalues,
         figures=figures,
         verdict=history.verdict.word if history.verdict else "",
-        lacks_payloads=lacks,
+        lacks_payloads=lacks or bool(replay and replay.lacks_payloads),
         timeline=_timeline(history),
         not_verified=[
             *_gaps(history, bool(replay), lacks),

@@ -65,6 +65,7 @@ class Replay:
     executor: Executor
     checks: list[Check] = field(default_factory=list)
     recomputed: Recomputed | None = None
+    lacks_payloads: bool = False
 
     def run(self) -> "Replay":
         job, history = self.inbox.job, self.inbox.history
@@ -76,6 +77,7 @@ class Replay:
         except MemberFault as fault:
             name, cause = _CHECK_OF.get(fault.reason, "payloads"), f"Found: {fault.message}."
             self.checks.append(failed(name, job, fault.accused, cause))
+            self.lacks_payloads = fault.reason is Reason.UNAVAILABLE
             unsolvable = name not in ("payloads", "match", "result hash")
         except Refusal:
             unsolvable = True
