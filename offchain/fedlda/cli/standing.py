@@ -92,6 +92,7 @@ def score(model: Path, file: Path, out: Path, **given: Any) -> None:
         applicants = scoring.read_applicants(model, file, options, given["accept_drift"], executor)
         services = scoring.on_contract_of(applicants.model, flags.services_of(given))
         workplace = Workplace(services.ledger().verified(), services.kubo(), executor, console)
+        workplace.ledger.history(applicants.model.job)  # read ahead while the key still opens
         summary = scoring.score(workplace, unlocking.result(), applicants, choices, out)
     say(summary.describe())
     if unscored := scoring.describe_unscored(summary, applicants.table):

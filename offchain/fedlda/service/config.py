@@ -39,7 +39,7 @@ class _Written(msgspec.Struct, forbid_unknown_fields=True):
     trust: list[str] = []
     roles: Annotated[list[Role], Meta(min_length=1)] | None = None
     jobs_at_once: Annotated[int, Meta(ge=1, le=1000)] = 16
-    poll_seconds: Annotated[float, Meta(ge=0.01, le=3600)] = 0.1
+    poll_seconds: Annotated[float, Meta(ge=0.01, le=3600)] = 0.05
     unpin_after_days: Annotated[float, Meta(ge=0)] = 7
     table: dict[str, Any] | None = None
     allow: _Allow = msgspec.field(default_factory=_Allow)
