@@ -4,20 +4,18 @@ Tables come back as pandas frames if the first one given was one, and otherwise 
 Notices go to the `fedlda` logger at level INFO, and stay in `Fitted.summary`.
 """
 
-import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, TypeAlias, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
-import polars as pl
 
 from fedlda.agents.folder import SUMMARY
-from fedlda.agents.workplace import Observer
+from fedlda.calling import Log, TableLike, as_list, known_options, like, sources_of
 from fedlda.compute import open_executor
 from fedlda.encoding.model import Classifier, Model
 from fedlda.errors import InputError
@@ -25,20 +23,11 @@ from fedlda.files import read_json, refuse_existing
 from fedlda.jobs.terms import Terms, choose_epsilon
 from fedlda.maths.arrays import Floats
 from fedlda.report.summary import Summary
-from fedlda.tables import frames
 from fedlda.tables.options import ColumnOptions, FileOptions, Names
-from fedlda.tables.sources import Frame, Source
 from fedlda.tasks import run as running
 from fedlda.tasks import transform as transforming
 from fedlda.tasks.run_folder import load_models
 from fedlda.tasks.services import Services
-
-TableLike: TypeAlias = Any  # a path, a pandas frame or a Polars frame
-
-
-class _Log(Observer):
-    def notice(self, text: str) -> None:
-        logging.getLogger("fedlda").info("%s", text)
 
 
 @dataclass(frozen=True)
@@ -136,17 +125,18 @@ def run(
     names = names or ["initiator", *(f"participant{seat}" for seat in range(1, len(tables)))]
     if len(names) < len(tables):
         raise InputError("`names` needs one name for each table.")
-    given, services = _known(options, ColumnOptions), Services(rpc, ipfs=ipfs, scheduler=scheduler)
+    given = known_options(options, ColumnOptions)
+    services = Services.with_credentials(rpc=rpc, ipfs=ipfs, scheduler=scheduler)
     with ExitStack() as stack:
         folder = Path(out or stack.enter_context(TemporaryDirectory(prefix="fedlda-")))
         refuse_existing(folder)
-        sources = _sources(tables, names, label)
+        sources = sources_of(tables, names, label)
         job = running.run(
-            sources, _many(id), label, folder, terms, given, services, _Log(), holdout_by
+            sources, as_list(id), label, folder, terms, given, services, Log(), holdout_by
         )
         done = stack.enter_context(job)
         reduced = done.rows.frame(done.reduced)
-        return Fitted(done.summary, done.models, _like(tables[0], reduced))
+        return Fitted(done.summary, done.models, like(tables[0], reduced))
 
 
 def load(folder: str | PathLike[str]) -> Fitted:
@@ -178,57 +168,15 @@ def _transform(
     accept_drift: bool,
 ) -> TableLike:
     sources, given = (
-        _sources(tables, [*models, *map(str, range(len(tables)))]),
-        _known(options, FileOptions),
+        sources_of(tables, [*models, *map(str, range(len(tables)))]),
+        known_options(options, FileOptions),
     )
     with open_executor() as executor:
         done = transforming.transform(
-            models, sources, _many(ids), given, executor, _Log(), reasons, accept_drift
+            models, sources, as_list(ids), given, executor, Log(), reasons, accept_drift
         )
         if done.is_part:
-            _Log().notice(transforming.A_PART)
+            Log().notice(transforming.A_PART)
         if done.quality:
-            _Log().notice(done.quality.describe())
-        return _like(tables[0], done.rows.frame(done.values))
-
-
-def _sources(
-    tables: Sequence[TableLike], names: Sequence[str], label: str | None = None
-) -> list[Source]:
-    def source(table: TableLike, name: str) -> Source:
-        if isinstance(table, str | PathLike):
-            return Path(table)
-        if isinstance(table, pl.DataFrame | pl.LazyFrame):
-            return Frame(name, table.lazy().collect())
-        if frames.is_pandas(table):
-            return Frame(name, _from_pandas(table, label))
-        raise TypeError(
-            f"A table is a path, or a pandas or Polars frame, not {type(table).__name__}."
-        )
-
-    return list(map(source, tables, names))
-
-
-def _from_pandas(table: Any, label: str | None) -> pl.DataFrame:
-    """Nullable and categorical columns arrive as text, which would change the labels' type."""
-    frame = frames.from_pandas(table)
-    if label not in table.columns or frame[str(label)].dtype != pl.String:
-        return frame
-    values = table[label].astype(object).to_numpy(na_value=None).tolist()
-    if (kinds := {*map(type, values)} - {type(None)}) and kinds <= {int, float, bool}:
-        return frame.with_columns(pl.Series(label, values, strict=False))
-    return frame
-
-
-def _like(first: TableLike, frame: pl.DataFrame) -> TableLike:
-    return frames.to_pandas(frame) if frames.is_pandas(first) else frame
-
-
-def _many(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
-def _known(options: Mapping[str, Any], known: type) -> dict[str, Any]:
-    if unknown := options.keys() - known.__annotations__.keys():
-        raise TypeError(f"Unexpected keyword argument {min(unknown)!r}.")
-    return dict(options)
+            Log().notice(done.quality.describe())
+        return like(tables[0], done.rows.frame(done.values))

@@ -12,8 +12,8 @@ from typing import Unpack
 import polars as pl
 from eth_account.signers.local import LocalAccount
 
-from fedlda import api
 from fedlda.agents.workplace import Workplace
+from fedlda.calling import Log, TableLike, as_list, known_options, like, sources_of
 from fedlda.compute import open_executor
 from fedlda.errors import FedldaError, InputError, Reason, ServiceError
 from fedlda.jobs.job import Job
@@ -29,7 +29,7 @@ _opening = Lock()  # so that calls from several threads share one key and one co
 
 def score(
     model: str | PathLike[str],
-    table: api.TableLike,
+    table: TableLike,
     *,
     out: str | PathLike[str] | None = None,
     id: Names = (),
@@ -46,14 +46,14 @@ def score(
     confirmations: int = 0,
     scheduler: str | None = None,
     **options: Unpack[FileOptions],
-) -> api.TableLike:
+) -> TableLike:
     """As `fedlda score`: IDs, `ld1`..`ldk`, `predicted` and `p_CLASS`, for the rows with a score.
 
     The key and the nodes come from the same environment variables, unless they are given. Without
     `out`, no folder is kept, so a job that is interrupted is ended and cannot be resumed.
     """
-    (source,) = api._sources([table], ["table"])
-    reading = options_for_one(source, api._many(id), None, api._known(options, FileOptions))
+    (source,) = sources_of([table], ["table"])
+    reading = options_for_one(source, as_list(id), None, known_options(options, FileOptions))
     services = Services.with_credentials(
         rpc=rpc or os.environ.get("FEDLDA_RPC"),
         ipfs=ipfs or os.environ.get("FEDLDA_IPFS"),
@@ -76,13 +76,13 @@ def score(
             if not out:
                 stack.push(lambda _, error, __: _withdraw(ledger, account, job, error))
 
-        log = api._Log()
+        log = Log()
         workplace = Workplace(ledger, services.kubo(), executor, log)
         summary = scoring.score(workplace, account, applicants, choices, folder, on_job)
         log.notice(summary.describe())
         if not (written := folder / "reduced.parquet").exists():
             raise InputError(f"{folder} has no {written.name}.", "Name a new `out`.")
-        return api._like(table, pl.read_parquet(written.read_bytes()))
+        return like(table, pl.read_parquet(written.read_bytes()))
 
 
 def _withdraw(ledger: Ledger, account: LocalAccount, job: Job, error: BaseException | None) -> None:
