@@ -9,9 +9,8 @@ import polars as pl
 from fedlda.errors import InputError, counted
 from fedlda.tables.blanks import is_blank
 from fedlda.tables.sheet import Lines
-from fedlda.tables.text import canonical
+from fedlda.tables.text import all_digits, canonical
 
-_PLAIN = r"^[1-9][0-9]*$"
 _EXPONENT = r"^\d([.,]\d+)?[eE]\+\d+$"
 _TEXT_MARK = r"^['`](.+?)'?$"  # exports put one in front, so that a spreadsheet keeps the digits
 _PHONE = r"^[+(]?[0-9][0-9 ().-]{6,18}[0-9]$"
@@ -24,7 +23,7 @@ def id_keys(columns: list[pl.Series], exact: bool) -> pl.Series:
     """Null where any part is blank. A composite's parts carry their lengths, so cannot merge."""
     parts = []
     for texts in columns:
-        if texts.str.contains(_PLAIN).all():  # most IDs need none of the steps below
+        if all_digits(texts) and not texts.str.starts_with("0").any():
             parts.append(texts)
             continue
         trimmed = texts.str.strip_chars()
@@ -77,7 +76,7 @@ _PREFIXED, _SPACED = "start with +", "have spaces or hyphens"
 def shapes_of(texts: pl.Series, lines: Lines, integers: bool) -> Shapes:
     shapes = Shapes(counts=Counter(all=len(texts)))
     lengths = texts.str.len_bytes()
-    if not integers and not texts.str.contains("^[0-9]+$").all():
+    if not integers and not all_digits(texts):
         texts = texts.str.strip_chars()
         shapes.note(_MARKED, texts.str.contains("^['`]"), lines)
         texts = texts.str.strip_chars_start("'`")

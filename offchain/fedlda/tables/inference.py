@@ -28,6 +28,7 @@ from fedlda.tables.sheet import Cell, Lines
 from fedlda.tables.sources import naming
 
 _CURRENCY, _UNIT = "currency ", "unit "
+_CACHED_ROWS = 3000
 _COMPACT_DATES = (19000101, 99991231)
 
 
@@ -103,11 +104,15 @@ def _as_floats(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
 
 
 def _by_rows(columns: Sequence[pl.Series], rows: int) -> Floats:
-    """Rows are gathered in a random order later, so each must lie in one place."""
-    if not columns:
-        return np.empty((rows, 0))
-    frame = pl.DataFrame({str(i): column for i, column in enumerate(columns)})
-    return frame.to_numpy(order="c", writable=True)
+    """Rows are gathered in a random order later, so each must lie in one place.
+
+    Polars can do this too, but NumPy's arrays get huge pages, which are much quicker to fill.
+    """
+    arrays, matrix = [column.to_numpy() for column in columns], np.empty((rows, len(columns)))
+    for start in range(0, rows if arrays else 0, _CACHED_ROWS):
+        cut = slice(start, start + _CACHED_ROWS)
+        matrix[cut] = np.array([array[cut] for array in arrays]).T
+    return matrix
 
 
 def _survey_numbers(numbers: pl.Series, cells: pl.Series, lines: Lines) -> Findings:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from fedlda.tables.options import fold
+from fedlda.tables.text import all_digits
 
 _TOTAL = (
     r"(?i)^\s*((.* )?(grand ?|sub-? ?)?(totals?( \pL+)?|totale|totaal"
@@ -24,7 +25,7 @@ def non_rows(cells: pl.DataFrame, titles: Sequence[str], ids: pl.Series) -> dict
         return {}
     last = filled[-1]
     found = {"total": [last] if _is_sum(cells, ids, last) else []}
-    if not ids.str.contains("^[0-9]+$").all():
+    if not all_digits(ids):
         # Where the IDs are names, a customer may be called Total.
         if 2 * ids.str.contains("[0-9]").sum() > len(filled):
             found["total"] = sorted({*found["total"], *ids.str.contains(_TOTAL).arg_true()})

@@ -13,6 +13,7 @@ from fedlda.maths.arrays import Floats
 
 _SAMPLE_ROWS = 1024
 _AT_EACH_END = 4  # different codes
+_ABREAST = 64
 _REPEATS = 3
 _FEW_VALUES = 5
 _FAR, _FAR_FROM_FEW = 5, 20  # the gap, in ranges of the other values
@@ -51,7 +52,12 @@ def _sample(rows: int, cells: Floats) -> Floats:
     if len(cells) <= rows:
         return cells
     spread = cells[:: len(cells) // rows]
-    return np.vstack([spread, np.fmin.reduce(cells), np.fmax.reduce(cells)])
+    # NumPy reduces long rows much faster than short ones, so many are laid side by side.
+    whole, width = len(cells) - len(cells) % _ABREAST, cells.shape[1]
+    wide = cells[:whole].reshape(whole // _ABREAST, _ABREAST * width)
+    ends = [end.reduce(wide, initial=np.nan).reshape(_ABREAST, width) for end in (np.fmin, np.fmax)]
+    rest = np.vstack([*ends, cells[whole:]])
+    return np.vstack([spread, np.fmin.reduce(rest), np.fmax.reduce(rest)])
 
 
 def _distinct(values: Floats) -> tuple[Floats, Floats]:

@@ -92,6 +92,12 @@ def truths_as_digits(keys: pl.Series) -> pl.Series:
     return keys.replace(_TRUTHS)
 
 
+def all_digits(texts: pl.Series) -> bool:
+    """As most IDs are. Nulls do not count. This is several times quicker than a pattern."""
+    joined: bytes = texts.str.join("").cast(pl.Binary).item()
+    return joined.isdigit() and texts.str.len_bytes().min() != 0
+
+
 def end_to_end(keys: pl.Series) -> tuple[bytes, Indices]:
     return keys.str.join("").cast(pl.Binary).item(), keys.str.len_bytes().to_numpy().astype(
         np.int64
