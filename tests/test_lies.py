@@ -14,7 +14,7 @@ from fedlda.crypto import cid
 from fedlda.crypto.sealing import ContentKey
 from fedlda.errors import MemberFault, Reason
 from fedlda.jobs.phases import Phase
-from fedlda.protocol import masks, matching, parts, proofs, publish, solve, submit
+from fedlda.protocol import labels, masks, matching, parts, proofs, publish, solve, submit
 from fedlda.protocol.matching import Extent, Match
 from fedlda.wire import messages
 from fedlda.wire.sections import Draft
@@ -224,10 +224,10 @@ def test_a_wrong_seed_is_word_against_word(bench, monkeypatch):
 def test_class_sums_from_other_rows(bench, monkeypatch, clear_labels):
     honest = submit.mask_block
 
-    def lying(plan, number, checked, labels):
-        masked, products = honest(plan, number, checked, labels)
+    def lying(plan, number, checked, sets):
+        masked, products = honest(plan, number, checked, sets)
         if plan.seat == SHOP:
-            products["G", 0] = honest(plan, number, checked[:, ::-1], labels)[1]["G", 0]
+            products["G", 0] = honest(plan, number, checked[:, ::-1], sets)[1]["G", 0]
         return masked, products
 
     monkeypatch.setattr(submit, "mask_block", lying)
@@ -320,3 +320,16 @@ def test_an_honest_refusal_says_who_stopped_and_accuses_nobody(bench, tables):
     audit = job.audit()
     assert (audit.ok, audit.status, audit.stopped_by) == (False, "Failed", [job.addresses[SHOP]])
     assert job.accused() == set()
+
+
+def test_a_liar_that_complains_first_frames_nobody(bench, monkeypatch):
+    corrupt(monkeypatch, TELCO, *LIES["false digest of rows"][1])
+    honest = labels.check_alignment
+
+    def only_the_liar(*given):
+        return honest(*given) if acting.seat == TELCO else None
+
+    monkeypatch.setattr(labels, "check_alignment", only_the_liar)
+    job = bench()
+    play(job)
+    assert job.history.complaint.sender == TELCO and job.accused() == {TELCO}

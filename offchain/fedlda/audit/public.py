@@ -114,9 +114,11 @@ def check_complaints(history: History, shown: Collection[str], full: bool) -> Ch
         return failed(name, job, (), said)
     if borne_out := [seat for seat in accused if job.members[seat] in shown]:
         return failed(name, job, borne_out, f"{said} The evidence bears this out.")
-    if full and not shown and complaint.reason in _DECIDABLE:
+    # Another member's fault may have stopped the audit short of what the complaint is about.
+    cleared = full and set(shown) <= {job.members[complaint.sender]}
+    if cleared and complaint.reason in _DECIDABLE:
         return failed(name, job, [complaint.sender], f"{said} The evidence shows no such fault.")
-    if full and not shown and complaint.reason is Reason.JOINT_SUM:
+    if cleared and complaint.reason is Reason.JOINT_SUM:
         accused = tuple(seat for seat in accused if seat != job.coordinator)  # its W is right
     return failed(name, job, [complaint.sender, *accused], f"{said} It is word against word.")
 

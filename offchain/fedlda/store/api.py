@@ -84,7 +84,7 @@ class Api:
         return True
 
     def is_online(self) -> bool:
-        """A daemon that was started with --offline never asks other nodes."""
+        """A daemon that was started with offline never asks other nodes."""
         try:
             self.ask("swarm/peering/ls")
         except Trouble as trouble:
