@@ -87,3 +87,7 @@ def test_terms_that_this_release_does_not_know_are_not_guessed_at(method):
     assert decode_terms(60, 0, method) is None
     terms = Terms(min_eigenvalue=1e-30, shrinkage="auto", timeout=60)
     assert decode_terms(60, 0, encode_method(terms)) == terms
+
+
+def test_a_stored_certificate_verifies():
+    assert "Verdict: pass" in cli("verify", STORED[1] / "certificate.json").stdout
