@@ -26,6 +26,7 @@ from fedlda.maths import budget
 from fedlda.maths.lda import Moments, discriminants
 from fedlda.protocol import guards, protection, solve, unmask
 from fedlda.protocol.unmask import Scatter
+from fedlda.tasks.creation import describe_spending
 from helpers import fit, in_people_order, people, read_json, split
 
 MU = budget.mu_of(4)
@@ -357,3 +358,22 @@ def test_side_figures_are_too_coarse_to_read_a_partner_from(bench):
     told = np.linalg.svdvals(sent["root"].view(np.float64))[0] ** 2 - 1
     shared = frames[SHOP][frames[SHOP]["id"].str.startswith("p")]
     assert 1e-7 < abs(told - abs(shared["x2"].corr(shared["x3"]))) < 0.25
+
+
+def test_earlier_jobs_add_up_even_one_that_was_stopped_in_solve(bench, monkeypatch):
+    def spending():
+        return describe_spending(job.ledger, job.addresses[0], job.addresses[1:2], job.terms)
+
+    def stop(*_):
+        raise Refusal(Reason.OWN_DATA, "stopped")
+
+    job = bench(epsilon=4)
+    job.play(absent=[TELCO])
+    assert "first training job" in spending()
+    job.again(epsilon=4).play()
+    job.scoring().play()
+    corrupt(monkeypatch, COORDINATOR, solve, "solve", stop)
+    job.again(epsilon=4).play()
+    assert "2 earlier jobs" in spending() and f"{budget.combined([4] * 3):.3g}" in spending()
+    job.again()
+    assert "nothing is promised" in spending()

@@ -106,6 +106,9 @@ class Ledger:
             numbers += page
         return numbers
 
+    def trains(self, number: int) -> bool:
+        return not self._view("jobOf", number)["scores"]
+
     def model_digest(self, number: int, party: str) -> bytes:
         return bytes(self._view("modelDigest", number, party))
 

@@ -11,8 +11,6 @@ from fedlda.jobs.terms import Terms
 from fedlda.ledger.ledger import Ledger
 from fedlda.maths import budget
 
-_MAY_STILL_RUN = 16  # of an initiator's latest jobs, those count too that have no result yet
-
 
 def scoring_terms(trained: Job, asked: Terms) -> Terms:
     """A scoring job matches its rows as the training job did."""
@@ -30,13 +28,11 @@ def describe_spending(
     def counts(history: History) -> bool:
         job = history.job
         shared = any(job.members[seat] in participants for seat in job.participants)
-        return shared and Phase.SOLVE in job.turns and history.phase is not Phase.FAILED
+        # A job that failed in Solve counts too: the coordinator may have released its result.
+        return shared and (history.running or Phase.SOLVE in history.deadlines)
 
     # Most are scoring jobs, which have no result of their own, and one call shows that.
-    numbers = ledger.jobs_of(initiator)
-    older, latest = numbers[:-_MAY_STILL_RUN], numbers[-_MAY_STILL_RUN:]
-    published = [number for number in older if any(ledger.result_hash(number))]
-    histories = map(ledger.history, [*published, *latest])
+    histories = map(ledger.history, filter(ledger.trains, ledger.jobs_of(initiator)))
     earlier = [history.job.terms.epsilon for history in histories if counts(history)]
     if not earlier:
         return "This is your first training job with these participants on this contract."
