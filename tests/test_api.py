@@ -1,5 +1,6 @@
 import asyncio
 import re
+import sys
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import fedlda
+from fedlda.compute import open_executor
 from helpers import assert_same_up_to_sign, fit, in_people_order, people, write_csvs
 from nodes import ROOT
 
@@ -59,3 +61,12 @@ def test_the_example_in_the_docs(tmp_path, monkeypatch):
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)[1], names)
     assert names["fitted"].eigenvalues_ == pytest.approx([9.081739, 4.128469])
     assert len(names["scores"]) == 5
+
+
+def test_jobs_that_overlap_leave_the_callers_process_as_it_was():
+    before, first, second = sys.getswitchinterval(), open_executor(), open_executor()
+    first.__enter__(), second.__enter__()
+    first.__exit__(None, None, None)
+    assert sys.getswitchinterval() < before
+    second.__exit__(None, None, None)
+    assert sys.getswitchinterval() == pytest.approx(before, rel=1e-2)

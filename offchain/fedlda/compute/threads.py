@@ -2,9 +2,10 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -65,15 +66,37 @@ class Threads:
         return work(list(held))
 
 
+class _Tuning:
+    """Settings of the whole process. They hold from the first job's start to the last job's end."""
+
+    def __init__(self) -> None:
+        self._lock, self._jobs, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._jobs:
+                # BLAS's own threads would spin against ours, and ours queue behind plain Python.
+                self._undo.enter_context(threadpool_limits(1, "blas"))
+                self._undo.callback(sys.setswitchinterval, sys.getswitchinterval())
+                sys.setswitchinterval(0.0002)
+            self._jobs += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._jobs -= 1
+            if not self._jobs:
+                self._undo.close()
+
+
+_TUNING = _Tuning()
+
+
 @contextmanager
 def threads(track: Tracker) -> Iterator[Threads]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     pool = ThreadPoolExecutor(cores, "fedlda")
-    interval = sys.getswitchinterval()
     try:
-        sys.setswitchinterval(0.0002)  # so that workers do not queue behind plain Python
-        with threadpool_limits(1, "blas"):  # its own threads would spin against ours
+        with _TUNING:
             yield Threads(pool, track)
     finally:
-        sys.setswitchinterval(interval)
         pool.shutdown(cancel_futures=True)
