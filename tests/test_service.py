@@ -291,20 +291,19 @@ def test_a_job_that_cannot_be_resumed_is_withdrawn(partners, model, monkeypatch,
     assert f"Job {partners.newest()} of contract" in caplog.text
 
 
-def test_create_counts_earlier_trainings_without_reading_every_old_job(partners, model):
+def test_create_counts_earlier_trainings_without_reading_scoring_jobs(partners, model):
     def spending():
         return creation.describe_spending(ledger, bank, [shop], Terms(epsilon=4.0))
 
     (bank, shop, *_), trained = partners.addresses, read_json(model / "model.json")["job"]
     ledger, read = Services(partners.rpc, contract=partners.contract).ledger(), []
     before, nobody = spending(), new_account().address
-    jobs = [
-        ledger.create(partners.bank, [nobody], new_account().address, None, Terms())
-        for _ in range(17)
-    ]
+    ledger.create(partners.bank, [nobody], new_account().address, None, Terms())
+    partners.score(model, batch(1))
+    scoring = partners.newest()
     ledger.history = lambda number: read.append(number) or partners.ledger.history(number)
     assert spending() == before and "earlier job" in before
-    assert trained in read and jobs[0] not in read
+    assert trained in read and scoring not in read
 
 
 def test_the_log_has_one_line_for_each_event_and_no_row_or_secret(partners, model):
