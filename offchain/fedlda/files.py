@@ -70,6 +70,23 @@ def damaged(path: Path, cause: object) -> InputError:
     return InputError(f"{path} is damaged: {cause}.", "Restore it from a backup.")
 
 
+@contextmanager
+def locked(file: Path, holder: str) -> Iterator[None]:
+    """Keep a second `holder` out of the file's folder."""
+    from filelock import FileLock, Timeout  # slow to import, and most commands lock nothing
+
+    lock = FileLock(file)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        running = f"Another {holder} is running on {file.parent}."
+        raise InputError(running, "Leave it, or end it.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def refuse_existing(path: Path) -> None:
     """Nothing is overwritten: `path` must be absent, or an empty folder."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from fedlda.crypto.keys import KEY_BYTES
 from fedlda.errors import InputError, JobFailed
-from fedlda.files import damaged, read_json, write_json
+from fedlda.files import damaged, locked, read_json, write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import Phase
@@ -155,12 +154,5 @@ def open_folder(path: Path, history: History, seat: int) -> Iterator[Folder]:
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file.", "`out` names a folder.")
     path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path / _LOCK)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another agent is running on {path}.", "Leave it, or end it.") from None
-    try:
+    with locked(path / _LOCK, "agent"):
         yield Folder(path, history, seat)
-    finally:
-        lock.release()

@@ -11,10 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock, Timeout
-
 from fedlda.errors import InputError
-from fedlda.files import damaged
+from fedlda.files import damaged, locked
 from fedlda.version import FORMAT
 
 Use = Literal["training", "scored", "asked"]
@@ -130,17 +128,12 @@ class Book:
 @contextmanager
 def open_book(out: Path, chain_id: int, contract: str, address: str) -> Iterator[Book]:
     out.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(out / _LOCK)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another service is running on {out}.", "Leave it, or end it.") from None
-    try:
-        with closing(sqlite3.connect(out / _BOOK, check_same_thread=False)) as database:
-            _claim(database, out / _BOOK, (FORMAT, str(chain_id), contract, address))
-            yield Book(database)
-    finally:
-        lock.release()
+    with (
+        locked(out / _LOCK, "service"),
+        closing(sqlite3.connect(out / _BOOK, check_same_thread=False)) as database,
+    ):
+        _claim(database, out / _BOOK, (FORMAT, str(chain_id), contract, address))
+        yield Book(database)
 
 
 def _claim(database: sqlite3.Connection, path: Path, owner: tuple[int, str, str, str]) -> None:
