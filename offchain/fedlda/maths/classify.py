@@ -4,8 +4,6 @@ import numpy as np
 
 from fedlda.maths.arrays import Codes, Floats
 
-CHUNK_ROWS = 1 << 14
-
 
 def log_odds(reduced: Floats, centroids: Floats, priors: Floats) -> Floats:
     """Each class's log probability, up to a constant per row. Classes have unit variance here."""
@@ -19,21 +17,8 @@ def probabilities(odds: Floats) -> Floats:
     return shares
 
 
-def quality(reduced: Floats, centroids: Floats, priors: Floats, labels: Codes) -> dict[str, float]:
-    """Accuracy; and for two classes that both occur, AUC and KS."""
-    hits = 0
-    for start in range(0, len(labels), CHUNK_ROWS):
-        chunk = slice(start, start + CHUNK_ROWS)
-        predicted = log_odds(reduced[chunk], centroids, priors).argmax(axis=1)
-        hits += int(np.count_nonzero(predicted == labels[chunk]))
-    figures = {"accuracy": hits / len(labels)}
-    if len(centroids) == 2:
-        return _ranking(reduced @ (centroids[1] - centroids[0]), labels) | figures
-    return figures
-
-
 def quality_of_odds(odds: Floats, labels: Codes) -> dict[str, float]:
-    """As `quality`, from log odds that may have been calibrated."""
+    """Accuracy; and for two classes that both occur, AUC and KS."""
     figures = {"accuracy": float(np.mean(odds.argmax(axis=1) == labels))}
     return _ranking(odds[:, 1] - odds[:, 0], labels) | figures if odds.shape[1] == 2 else figures
 
