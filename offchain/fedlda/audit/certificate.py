@@ -7,6 +7,7 @@ from eth_account.signers.local import LocalAccount
 from msgspec.structs import replace
 
 from fedlda.audit.findings import Audit, Check
+from fedlda.crypto.keys import commit_document
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import Phase
 from fedlda.ledger import signatures
@@ -43,7 +44,7 @@ class Certificate(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_on
     def digest(self) -> bytes:
         """This is signed, and goes on the chain."""
         unsigned = msgspec.json.encode(replace(self, signature=""))
-        return signatures.digest_of("certificate", msgspec.json.decode(unsigned))
+        return commit_document("certificate", msgspec.json.decode(unsigned))
 
     def describe(self) -> str:
         lines = [

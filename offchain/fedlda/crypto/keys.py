@@ -2,6 +2,7 @@
 
 import hashlib
 
+import cbor2
 import numpy as np
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
@@ -25,6 +26,11 @@ def frame(purpose: str, *fields: bytes | int | str) -> bytes:
 
 def commit(purpose: str, *fields: bytes | int | str) -> bytes:
     return hashlib.sha256(frame(purpose, *fields)).digest()
+
+
+def commit_document(purpose: str, plain: object) -> bytes:
+    """To what a JSON document says, however it is laid out."""
+    return commit(purpose, cbor2.dumps(plain, canonical=True))
 
 
 def derive(secret: bytes, purpose: str, *fields: bytes | int | str) -> bytes:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-import cbor2
 import msgspec
 import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from fedlda.crypto.keys import commit
+from fedlda.crypto.keys import commit_document
 from fedlda.encoding.columns import Column
 from fedlda.encoding.features import Feature
 from fedlda.encoding.label_types import LabelType, spells
@@ -113,7 +112,7 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     def salted_digest(self) -> bytes:
         """Of what the model says, however its file is laid out."""
         plain = msgspec.to_builtins(replace(self, digest=""))
-        return commit("model", cbor2.dumps(plain, canonical=True))
+        return commit_document("model", plain)
 
     def stamped(self) -> "Model":
         return replace(self, digest=f"0x{self.salted_digest().hex()}")

@@ -2,19 +2,11 @@
 
 import re
 
-import cbor2
 from eth_account import Account
 from eth_account.messages import encode_defunct
 from eth_account.signers.local import LocalAccount
 from eth_keys.exceptions import BadSignature
 from eth_utils.exceptions import ValidationError
-
-from fedlda.crypto.keys import commit
-
-
-def digest_of(purpose: str, plain: object) -> bytes:
-    """Of what a JSON document says, however it is laid out."""
-    return commit(purpose, cbor2.dumps(plain, canonical=True))
 
 
 def sign(account: LocalAccount, digest: bytes) -> str:

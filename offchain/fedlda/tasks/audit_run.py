@@ -14,6 +14,7 @@ from fedlda.audit.agreement import TOLERANCE
 from fedlda.audit.auditing import audit_job
 from fedlda.audit.findings import Audit, Check, passed
 from fedlda.compute.executor import Executor
+from fedlda.crypto.keys import commit_document
 from fedlda.errors import InputError
 from fedlda.files import read_json
 from fedlda.jobs.history import History
@@ -122,7 +123,7 @@ def _check_models(folder: Path, index: RunIndex, history: History) -> Iterator[C
 
 
 def summary_digest(folder: Path) -> bytes:
-    return signatures.digest_of("summary", read_json(folder / SUMMARY, dict[str, Any]))
+    return commit_document("summary", read_json(folder / SUMMARY, dict[str, Any]))
 
 
 def _check_summary(
