@@ -21,7 +21,6 @@ from fedlda.jobs.terms import Terms
 from fedlda.ledger.accounts import new_account
 from fedlda.ledger.embedded import EmbeddedProvider
 from fedlda.ledger.ledger import Ledger
-from fedlda.maths.ring import load_kernels
 from fedlda.store.blocks import FolderStore, Patience
 from fedlda.tables.frames import from_pandas
 from fedlda.tables.options import Options
@@ -41,7 +40,6 @@ class Crash(BaseException):
 
 class Bench:
     def __init__(self, stack, folder, frames, chain=None, fund=None, stores=None, **terms):
-        load_kernels()  # before the first deadline starts
         self.folder, self.frames = folder, list(frames)
         self.provider = None if chain else EmbeddedProvider()
         self.chain = chain or self.provider.connect()

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -30,22 +29,23 @@ def test_ring_products_equal_numpys(seed, left, right, rows):
     assert np.array_equal(ring.combine(weights, a), weights @ a)
 
 
-def test_a_processor_without_wide_multiplies_gives_the_same_bits(tmp_path):
+def test_a_processor_without_wide_multiplies_gives_the_same_bits():
     program = """
-import hashlib, numpy as np
-from fedlda.maths import ring
+import hashlib, sys, numpy as np
+from fedlda.maths import jit, ring
+name, features = jit.processor()
+lacking = ",".join(f for f in features.split(",") if not f.startswith(tuple(sys.argv[1:])))
+jit.processor = lambda: ("generic" if sys.argv[1:] else name, lacking)
 rng = np.random.default_rng(0)
 a, b = rng.integers(2**64, size=(2, 11, 1501), dtype=np.uint64)
 assert np.array_equal(ring.cross(a, b), a @ b.T) and np.array_equal(ring.cross(a, a), a @ a.T)
-mixed = ring.combine(rng.random((9, 11)), rng.random((11, 1501)))
-print(hashlib.sha256(mixed).hexdigest(), ring.load_kernels().NATIVE)
+print(hashlib.sha256(ring.combine(rng.random((9, 11)), rng.random((11, 1501))).copy()).hexdigest())
 """
-    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    here, there = (
-        subprocess.check_output([sys.executable, "-c", program], env=env, text=True).split()
-        for env in (os.environ, generic)
+    here, *there = (
+        subprocess.check_output([sys.executable, "-c", program, *dropped], text=True)
+        for dropped in ([], ["+avx512", "+avx10", "+amx", "+evex"], ["+"])
     )
-    assert there == [here[0], "False"]
+    assert there == [here, here]
 
 
 @settings(max_examples=100)
@@ -98,14 +98,3 @@ def test_auc_and_ks_with_ties(seed):
     assert found["auc"] == pytest.approx(roc_auc_score(labels, scores))
     gap = stats.ks_2samp(scores[::2], scores[1::2], method="asymp").statistic
     assert found["ks"] == pytest.approx(gap)
-
-
-def test_the_kernels_run_where_no_cache_can_be_written(tmp_path):
-    (tmp_path / "file").touch()
-    nowhere = {
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
-        "NUMBA_CACHE_DIR": str(tmp_path / "file/cache"),
-    }
-    program = "import numpy as np; from fedlda.maths import ring; a = np.ones((1, 9), np.uint64); "
-    command = [sys.executable, "-c", program + "print(ring.cross(a, a))"]
-    assert subprocess.check_output(command, env=os.environ | nowhere, text=True) == "[[9]]\n"

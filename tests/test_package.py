@@ -24,7 +24,7 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
 def test_help_loads_no_heavy_library():
     program = "import sys, fedlda.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert "click" in loaded and not {"numpy", "polars", "web3", "numba"} & set(loaded)
+    assert "click" in loaded and not {"numpy", "polars", "web3", "llvmlite"} & set(loaded)
 
 
 def test_the_manual_names_every_option_and_its_links_lead_somewhere():

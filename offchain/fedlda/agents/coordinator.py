@@ -11,7 +11,6 @@ from fedlda.agents.workplace import Workplace
 from fedlda.files import write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import Phase
-from fedlda.maths.ring import load_kernels
 from fedlda.protocol import matching, publish, solve
 from fedlda.report.summary import Summary, parties_of, summarise
 from fedlda.wire.sections import Draft
@@ -24,8 +23,6 @@ def coordinate(
     job = history.job
     with open_folder(out, history, seat_of(job, account.address, "coordinator")) as folder:
         solves = Phase.SOLVE in job.turns
-        if solves:
-            load_kernels()
         member = Member(workplace, account, history, folder)
         me, inbox, seeds = member.me, member.inbox, matching.seeds_of(member.me)
 

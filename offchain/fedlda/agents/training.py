@@ -23,7 +23,6 @@ from fedlda.files import write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.arrays import Flags, Floats
-from fedlda.maths.ring import load_kernels
 from fedlda.protocol import guards, holdout, labels, parts, reduce, submit
 from fedlda.protocol.preparation import Preparation, prepare
 from fedlda.protocol.shapes import Shape
@@ -70,7 +69,6 @@ def train(
         if seat == INITIATOR and terms.holdout:
             lots = table.tags(holdout.LOTTERY_KEY)
             held_out = holdout.choose(terms.holdout, table.usable, lots, holding.recency)
-        load_kernels()
         marks = b"" if held_out is None else held_out.tobytes()
         fingerprint = commit("training input", table.fingerprint, table.options.curves, marks)
         member = Member(workplace, account, history, folder, fingerprint.hex())

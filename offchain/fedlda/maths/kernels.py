@@ -1,174 +1,133 @@
-"""The compiled inner loops. A block is (columns, rows), so each loop runs along memory.
+"""The inner loops. A block is (columns, rows), so each loop runs along memory.
 
-Compilers do not find the best 64-bit product by themselves, so its tile is spelled out in vectors.
+Arrays are given by address, and every number in them has 8 bytes. `maths/ring.py` checks
+the shapes, and is the only caller.
 """
 
+from itertools import product
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from fedlda.maths.jit import FLOAT, HALF_WORD, WORD, Code, Kernel, Total, Value, vector
 
-from fedlda.maths.arrays import Ring
-
-_FEATURES = config.CPU_FEATURES
-if _FEATURES is None:
-    _FEATURES = binding.get_host_cpu_features().flatten()
-# Only AVX-512 multiplies 64-bit lanes. The tile is the largest whose sums stay in registers.
-NATIVE = {"+avx512f", "+avx512dq"} <= set(_FEATURES.split(","))
-LANES, TILE = (8, 4) if NATIVE else (4, 2)
+TILE = 4  # results are padded to a multiple of so many columns
+RUN = 16  # rows that `combine` takes at a time; blocks are padded to a multiple
 STRIP = 720  # rows at a time, so that one tile's columns stay in the first-level cache
 PANEL = 48  # columns at a time, so that their strip stays in the second-level cache
-RUN = 16  # rows that `combine` holds in registers
-
-_WORD = ir.IntType(64)
-_WORDS = ir.VectorType(_WORD, LANES)
-_HALVES = ir.VectorType(ir.IntType(32), 2 * LANES)
-_LOW = _WORDS([2**32 - 1] * LANES)
 
 
-def _compiled(*signatures: str) -> Any:
-    def compile_it(function: Any) -> Any:
-        try:
-            return njit(list(signatures), nogil=True, cache=True)(function)
-        except (RuntimeError, OSError):  # nowhere to write the cache, as in a read-only container
-            return njit(list(signatures), nogil=True)(function)
+class _Product:
+    """A running inner product mod 2^64. Compilers do not find this form by themselves."""
 
-    return compile_it
+    def __init__(self, code: Code, lanes: int) -> None:
+        self._native, self._words = _multiplies_words(code), vector(WORD, lanes)
+        self._halves = vector(HALF_WORD, 2 * lanes)
+        self._whole, self._mixed = Total(code, self._words), Total(code, self._halves)
 
-
-class _Sum:
-    """Emits the code for one running inner product, held in vector registers."""
-
-    def __init__(self, code: Any) -> None:
-        self.code = code
-        self.whole = cgutils.alloca_once_value(code, _WORDS(None))
-        self.mixed = cgutils.alloca_once_value(code, _HALVES(None))
-
-    def add_product(self, x: Any, y: Any) -> None:
-        code = self.code
-        if not NATIVE:
+    def add(self, x: Value, y: Value) -> None:
+        if not self._native:
             # x * y = low * low + 2^32 (low * high + high * low); the bracket needs only 32 bits.
-            order = _HALVES([lane ^ 1 for lane in range(2 * LANES)])
-            swapped = code.shuffle_vector(code.bitcast(x, _HALVES), _HALVES(None), order)
-            product = code.mul(swapped, code.bitcast(y, _HALVES))
-            code.store(code.add(code.load(self.mixed), product), self.mixed)
-            x, y = code.and_(x, _LOW), code.and_(y, _LOW)
-        code.store(code.add(code.load(self.whole), code.mul(x, y)), self.whole)
+            swapped = x.seen_as(self._halves).shuffled([i ^ 1 for i in range(self._halves.count)])
+            self._mixed.add(swapped * y.seen_as(self._halves))
+            x, y = x & 2**32 - 1, y & 2**32 - 1
+        self._whole.add(x * y)
 
-    def total(self) -> Any:
-        code = self.code
-        mixed = code.bitcast(code.load(self.mixed), _WORDS)
-        high = code.add(code.shl(mixed, _WORDS([32] * LANES)), code.and_(mixed, code.not_(_LOW)))
-        reduce = cgutils.get_or_insert_function(
-            code.module, ir.FunctionType(_WORD, [_WORDS]), f"llvm.vector.reduce.add.v{LANES}i64"
-        )
-        return code.call(reduce, [code.add(code.load(self.whole), high)])
+    def total(self) -> Value:
+        whole = self._whole.value
+        if not self._native:
+            mixed = self._mixed.value.seen_as(self._words)
+            whole += (mixed << 32) + (mixed & -(2**32))
+        return whole.lane_sum()
 
 
-def _columns(code: Any, first: Any, last: Any, stride: Any) -> list[Any]:
-    """A tile's addresses. Past a block's edge they stay on its last column."""
-    starts = [code.add(first, code.mul(stride, _WORD(i))) for i in range(TILE)]
-    return [code.select(code.icmp_unsigned("<", at, last), at, last) for at in starts]
+def _multiplies_words(code: Code) -> bool:
+    return {"+avx512f", "+avx512dq"} <= code.features
 
 
-def _pointer(code: Any, address: Any, offset: Any, kind: Any) -> Any:
-    return code.inttoptr(code.add(address, offset), kind.as_pointer())
+def _tile(block: Value, first: Value, size: int, columns: Value, rows: Value) -> list[Value]:
+    """Where each of a tile's columns starts. Past the block's edge, its last column repeats."""
+    return [block + (first + i).at_most(columns - 1) * rows * 8 for i in range(size)]
 
 
-def _emit_tile(context: Any, code: Any, _signature: Any, arguments: Any) -> Any:
-    a, a_last, b, b_last, stride, vectors, out, out_stride = arguments
-    a_columns, b_columns = _columns(code, a, a_last, stride), _columns(code, b, b_last, stride)
-    sums = {(i, j): _Sum(code) for i in range(TILE) for j in range(TILE)}
-    with cgutils.for_range(code, vectors) as loop:
-        offset = code.mul(loop.index, _WORD(8 * LANES))
-        x = [code.load(_pointer(code, column, offset, _WORDS), align=8) for column in a_columns]
-        y = [code.load(_pointer(code, column, offset, _WORDS), align=8) for column in b_columns]
-        for (i, j), running in sums.items():
-            running.add_product(x[i], y[j])
-    for (i, j), running in sums.items():
-        cell = _pointer(code, code.add(out, code.mul(out_stride, _WORD(i))), _WORD(8 * j), _WORD)
-        code.store(code.add(code.load(cell), running.total()), cell)
-    return context.get_dummy_value()
-
-
-@intrinsic
-def _add_tile(
-    _: Any, a: Any, a_last: Any, b: Any, b_last: Any, stride: Any, vectors: Any, out: Any, step: Any
-) -> Any:
-    return types.void(*[types.int64] * 8), _emit_tile
-
-
-@_compiled("void(u8[:, ::1], u8[:, ::1], u8[:, ::1], b1, i8, i8)")
-def add_cross(a: Ring, b: Ring, out: Ring, upper: bool, first: int, stop: int) -> None:
+@Kernel
+def add_cross(
+    code: Code,
+    a: Value,
+    a_columns: Value,
+    b: Value,
+    b_columns: Value,
+    rows: Value,
+    first: Value,
+    stop: Value,
+    upper: Value,
+    out: Value,
+) -> None:
     """out += a @ b.T over the rows from `first` up to `stop`.
 
-    `out` is padded to whole tiles. `upper` skips the lower tiles.
+    `upper` is 1 where `a` is `b`. Then the lower half of `out` is copied from the upper.
     """
-    stride, out_stride = 8 * a.shape[1], 8 * out.shape[1]
-    whole = stop - (stop - first) % LANES
-    for start in range(first, whole, STRIP):
-        vectors = min(STRIP, whole - start) // LANES
-        a_first, b_first = a.ctypes.data + 8 * start, b.ctypes.data + 8 * start
-        a_last, b_last = a_first + (len(a) - 1) * stride, b_first + (len(b) - 1) * stride
-        for panel in range(0, len(b), PANEL):
-            for i in range(0, len(a), TILE):
-                for j in range(max(panel, i * upper), min(panel + PANEL, len(b)), TILE):
-                    a_tile, b_tile = a_first + i * stride, b_first + j * stride
-                    corner = out.ctypes.data + i * out_stride + 8 * j
-                    _add_tile(a_tile, a_last, b_tile, b_last, stride, vectors, corner, out_stride)
-    for row in range(whole, stop):
-        for i in range(len(a)):
-            for j in range(len(b)):
-                out[i, j] += a[i, row] * b[j, row]
+    # The tile is the largest whose sums stay in registers.
+    lanes, size = (8, TILE) if _multiplies_words(code) else (4, TILE // 2)
+    whole = stop - ((stop - first) & lanes - 1)
+    padded = b_columns + (TILE - 1) & -TILE
+
+    def add_to(i: Value, j: Value, term: Value) -> None:
+        cell = out + (i * padded + j) * 8
+        cell.store(cell.load(WORD) + term)
+
+    def add_tile(i: Value, j: Value, strip: Value) -> None:
+        tiles = _tile(a, i, size, a_columns, rows), _tile(b, j, size, b_columns, rows)
+        sums = {pair: _Product(code, lanes) for pair in product(range(size), repeat=2)}
+        for at in code.range(strip * 8, (strip + STRIP).at_most(whole) * 8, 8 * lanes):
+            x, y = ([(column + at).load(vector(WORD, lanes)) for column in tile] for tile in tiles)
+            for (u, v), running in sums.items():
+                running.add(x[u], y[v])
+        for (u, v), running in sums.items():
+            add_to(i + u, j + v, running.total())
+
+    for strip in code.range(first, whole, STRIP):
+        for panel in code.range(0, b_columns, PANEL):
+            for i in code.range(0, a_columns, size):
+                last = (panel + PANEL).at_most(b_columns)
+                for j in code.range(panel.at_least(i * upper), last, size):
+                    add_tile(i, j, strip)
+    for i in code.range(0, (whole < stop).choose(a_columns, 0)):
+        for j in code.range(i * upper, b_columns):
+            for row in code.range(whole, stop):
+                x, y = a + (i * rows + row) * 8, b + (j * rows + row) * 8
+                add_to(i, j, x.load(WORD) * y.load(WORD))
+    for i in code.range(0, a_columns * upper):
+        for j in code.range(0, i):
+            (out + (i * padded + j) * 8).store((out + (j * padded + i) * 8).load(WORD))
 
 
-def _emit_combination(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
-    _, weights, width, source, stride, target, last_target = arguments
-    number = context.get_value_type(signature.args[0].dtype)
-    vector = ir.VectorType(number, RUN)
-    add, multiply = (code.add, code.mul) if number == _WORD else (code.fadd, code.fmul)
-    sums = [cgutils.alloca_once_value(code, vector(None)) for _ in range(TILE)]
-    with cgutils.for_range(code, width) as loop:
-        x = code.load(_pointer(code, source, code.mul(loop.index, stride), vector), align=8)
-        for i, running in enumerate(sums):
-            place = code.add(code.mul(width, _WORD(i)), loop.index)
-            weight = code.load(_pointer(code, weights, code.mul(place, _WORD(8)), number))
-            one = code.insert_element(vector(None), weight, _WORD(0))
-            every = code.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), RUN)(None))
-            code.store(add(code.load(running), multiply(every, x)), running)
-    # Backwards, so that the last real column overwrites the padding's sums.
-    for column, running in reversed(
-        list(zip(_columns(code, target, last_target, stride), sums, strict=True))
-    ):
-        code.store(code.load(running), _pointer(code, column, _WORD(0), vector), align=8)
-    return context.get_dummy_value()
+def _combination(number: Any) -> Kernel:
+    @Kernel
+    def combine(
+        code: Code,
+        weights: Value,
+        results: Value,
+        block: Value,
+        width: Value,
+        rows: Value,
+        out: Value,
+    ) -> None:
+        """out = weights @ block.
+
+        Each sum runs in column order with no fused steps: unlike BLAS, the same bits anywhere.
+        """
+        run = vector(number, RUN)
+        for at in code.range(0, rows * 8, RUN * 8):
+            for i in code.range(0, results, TILE):
+                sums = [Total(code, run) for _ in range(TILE)]
+                own_weights = _tile(weights, i, TILE, results, width)
+                for j in code.range(0, width * 8, 8):
+                    x = (block + j * rows + at).load(run)
+                    for running, row in zip(sums, own_weights, strict=True):
+                        running.add((row + j).load(number).in_lanes(RUN) * x)
+                for running, column in zip(sums, _tile(out, i, TILE, results, rows), strict=True):
+                    (column + at).store(running.value)
+
+    return combine
 
 
-@intrinsic
-def _combine_tile(
-    _: Any, like: Any, weights: Any, width: Any, source: Any, stride: Any, target: Any, last: Any
-) -> Any:
-    return types.void(like, *[types.int64] * 6), _emit_combination
-
-
-@_compiled(*(f"void({t}[:, ::1], {t}[:, ::1], {t}[:, ::1])" for t in ("f8", "u8")))
-def combine(weights: Any, block: Any, out: Any) -> None:
-    """out = weights @ block, where `weights` is padded to whole tiles.
-
-    Each sum runs in column order with no fused steps: unlike BLAS, the same bits on any processor.
-    """
-    width, rows = block.shape
-    stride, whole = 8 * rows, rows - rows % RUN
-    for start in range(0, whole, RUN):
-        source, first = block.ctypes.data + 8 * start, out.ctypes.data + 8 * start
-        last = first + (len(out) - 1) * stride
-        for i in range(0, len(out), TILE):
-            tile = weights.ctypes.data + 8 * i * width
-            _combine_tile(out, tile, width, source, stride, first + i * stride, last)
-    for row in range(whole, rows):
-        for i in range(len(out)):
-            out[i, row] = 0
-            for j in range(width):
-                out[i, row] += weights[i, j] * block[j, row]
+combine_words, combine_floats = _combination(WORD), _combination(FLOAT)

@@ -1,49 +1,43 @@
 """Exact arithmetic mod 2^64 on blocks of shape (columns, rows)."""
 
 from collections.abc import Iterable
-from types import ModuleType
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedlda.maths.arrays import Floats, Ring
+from fedlda.maths import kernels
+from fedlda.maths.arrays import Floats, Number, Ring, address, plain
 
-Number = TypeVar("Number", np.float64, np.uint64)
 Key = TypeVar("Key")
-
-
-def load_kernels() -> ModuleType:
-    """Numba takes half a second to start, so only work that needs it pays."""
-    from fedlda.maths import kernels
-
-    return kernels
-
-
-def _plain(array: NDArray[Any]) -> NDArray[Any]:
-    return array if array.flags.carray else array.copy()
 
 
 def cross(a: Ring, b: Ring, rows: slice = slice(None)) -> Ring:
     """The inner product of each column of `a` with each column of `b`, over a run of rows."""
     if a.shape[1] != b.shape[1]:
         raise ValueError("blocks differ in rows")
-    kernels, (first, stop, _) = load_kernels(), rows.indices(a.shape[1])
+    square, (first, stop, _) = a is b, rows.indices(a.shape[1])
+    a, b = plain(a, np.uint64), plain(b, np.uint64)
     out = np.zeros((len(a) + -len(a) % kernels.TILE, len(b) + -len(b) % kernels.TILE), np.uint64)
-    kernels.add_cross(_plain(a), _plain(b), out, a is b, first, max(first, stop))
-    out = out[: len(a), : len(b)]
-    return np.where(np.tri(len(a), dtype=bool), out.T, out) if a is b else out
+    run = a.shape[1], first, max(first, stop)
+    kernels.add_cross(address(a), len(a), address(b), len(b), *run, square, address(out))
+    return out[: len(a), : len(b)]
 
 
 def combine(weights: NDArray[Number], block: NDArray[Number]) -> NDArray[Number]:
     """weights @ block, with the same bits on every machine."""
     if weights.shape[1] != len(block):
         raise ValueError("weights and block differ in columns")
-    kernels = load_kernels()
-    padded = np.zeros((len(weights) + -len(weights) % kernels.TILE, len(block)), block.dtype)
-    padded[: len(weights)] = weights
-    out = np.empty((len(weights), block.shape[1]), block.dtype)
-    kernels.combine(padded, _plain(block), out)
+    kind, rows = block.dtype.type, block.shape[1]
+    if rows % kernels.RUN:
+        return combine(weights, np.pad(block, ((0, 0), (0, -rows % kernels.RUN))))[:, :rows]
+    weights, block, out = (
+        plain(weights, kind),
+        plain(block, kind),
+        np.empty((len(weights), rows), kind),
+    )
+    kernel = {np.uint64: kernels.combine_words, np.float64: kernels.combine_floats}[kind]
+    kernel(address(weights), len(weights), address(block), *block.shape, address(out))
     return out
 
 

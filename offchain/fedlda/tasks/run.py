@@ -11,7 +11,6 @@ from fedlda.compute import open_executor
 from fedlda.errors import InputError
 from fedlda.jobs.terms import Terms
 from fedlda.limits import MAX_PARTIES
-from fedlda.maths.ring import load_kernels
 from fedlda.protocol import guards
 from fedlda.tables.options import Options
 from fedlda.tables.sources import Source, name_of
@@ -52,7 +51,6 @@ def run(
         from fedlda.agents.training import Holding
         from fedlda.tasks.rehearsal import rehearse
 
-        load_kernels()
         tables = finish_reading()
         guards.check_labels(terms, tables[0].classes)
         for table, name in zip(tables, names, strict=True):
