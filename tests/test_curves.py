@@ -12,7 +12,8 @@ from sklearn.metrics import roc_auc_score
 import fedlda
 from fedlda.encoding.columns import Column, Notation
 from fedlda.encoding.curves import SAMPLE_ROWS
-from fedlda.encoding.features import FEW_ROWS, Encoder, Feature, choose_features, tally
+from fedlda.encoding.encoder import Encoder
+from fedlda.encoding.features import FEW_ROWS, Feature, choose_features, tally
 from helpers import assert_same_up_to_sign, fit, in_people_order, people, pooled, split
 
 X = [Column("x", "number")]

@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from fedlda.crypto import keys, tags
-from fedlda.maths import classify, ring
+from fedlda.maths import cells, classify, ring
 
 seeds = st.integers(0, 2**32)
 
@@ -27,6 +27,33 @@ def test_ring_products_equal_numpys(seed, left, right, rows):
     assert np.array_equal(ring.cross(a, b, cut), a[:, cut] @ b[:, cut].T)
     weights = rng.integers(2**64, size=(right, left), dtype=np.uint64)
     assert np.array_equal(ring.combine(weights, a), weights @ a)
+
+
+@settings(max_examples=100)
+@given(seeds, st.integers(0, 9), st.lists(st.integers(0, 40), min_size=1, max_size=4))
+def test_gathered_and_encoded_rows_equal_numpys(seed, width, sizes):
+    rng = np.random.default_rng(seed)
+    pieces = [rng.choice([np.nan, -3.5, 0.1, 2, 7], (size, width)) for size in sizes]
+    whole = np.vstack(pieces)
+    rows = rng.permutation(len(whole))[: rng.integers(len(whole) + 1)].astype(np.int32)
+    assert np.array_equal(cells.gather(pieces, rows), whole[rows], equal_nan=True)
+    assert np.array_equal(cells.columns_of(whole, rows), whole[rows].T, equal_nan=True)
+    places = rng.permutation(width)
+    rules = cells.Rules([cells.Rule(place, -1, 3, 2, 0.3, 9, 0.01) for place in places])
+    x = whole[rows][:, places].T
+    expected = np.where(np.isnan(x), 9, np.where(x == 2, 1, x.clip(-1, 3)) - 0.3) - 0.01
+    assert np.array_equal(rules.apply(np.asfortranarray(whole), rows), expected)
+
+
+def test_no_kernel_reads_outside_its_table():
+    table = np.ones((3, 2))
+    for row in (-1, 3):
+        with pytest.raises(IndexError):
+            cells.gather([table], np.array([row]))
+        with pytest.raises(IndexError):
+            cells.columns_of(table, np.array([row]))
+    with pytest.raises(IndexError):
+        cells.Rules([cells.Rule(2)]).apply(table, np.array([0]))
 
 
 def test_a_processor_without_wide_multiplies_gives_the_same_bits():

@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from fedlda.encoding.columns import Column
 from fedlda.encoding.effects import effects
-from fedlda.encoding.features import Encoder, Feature, choose_features, tally
+from fedlda.encoding.encoder import Encoder
+from fedlda.encoding.features import Feature, choose_features, tally
 from fedlda.encoding.reasons import NO_COLUMN, Reasons, directions, strongest
 from fedlda.maths.classify import log_odds
 

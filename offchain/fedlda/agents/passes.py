@@ -9,7 +9,7 @@ import numpy as np
 
 from fedlda.agents.spans import Span, spans_of
 from fedlda.encoding import drift, features, products
-from fedlda.encoding.features import Encoder
+from fedlda.encoding.encoder import Encoder
 from fedlda.encoding.model import Model
 from fedlda.encoding.profiles import LEAST_VALUES, Profile, profiles, varies_widely
 from fedlda.errors import counted

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fedlda.compute.executor import Held, Output, Tracker
-from fedlda.maths.arrays import Floats, Indices
+from fedlda.maths.arrays import Indices
+from fedlda.maths.cells import gather
 
 
 @dataclass(frozen=True)
@@ -22,23 +22,11 @@ class _Span:
     """Rows that are gathered only when a task needs them, so the table is never held twice."""
 
     pieces: Sequence[Any]
-    starts: Indices
     rows: Indices
-
-    def gather(self) -> Floats:
-        order = np.argsort(self.rows)
-        ascending = self.rows.take(order)
-        bounds = np.searchsorted(ascending, self.starts)
-        out = np.empty((len(order), self.pieces[0].shape[1]))
-        for piece, start, low, high in zip(
-            self.pieces, self.starts, bounds, bounds[1:], strict=False
-        ):
-            out[order[low:high]] = piece.take(ascending[low:high] - start, axis=0)
-        return out
 
 
 def _run(work: Callable[..., Output], *arguments: Any) -> Output:
-    return work(*(given.gather() if isinstance(given, _Span) else given for given in arguments))
+    return work(*(gather(it.pieces, it.rows) if isinstance(it, _Span) else it for it in arguments))
 
 
 @dataclass
@@ -58,9 +46,8 @@ class Threads:
     def arrange(
         self, pieces: Sequence[Held], sizes: Sequence[int], rows: Indices, span_rows: int
     ) -> list[Held]:
-        starts = np.cumsum([0, *sizes])
         firsts = range(0, len(rows), span_rows)
-        return [_Span(pieces, starts, rows[first : first + span_rows]) for first in firsts]
+        return [_Span(pieces, rows[first : first + span_rows]) for first in firsts]
 
     def call(self, work: Callable[[list[Any]], Output], held: Sequence[Held]) -> Output:
         return work(list(held))

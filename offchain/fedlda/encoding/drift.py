@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedlda.encoding.columns import Column
-from fedlda.encoding.features import chunks
 from fedlda.encoding.profiles import LEAST_VALUES, Profile, Scale
 from fedlda.errors import Reason, Refusal, counted
 from fedlda.maths.arrays import Floats, Indices
+from fedlda.maths.cells import chunks, columns_of
 
 NOTABLE_PSI = 0.1
 _CHANCE = 1e-6  # that luck alone gets a column of an honest batch refused, by any one rule
@@ -33,8 +33,8 @@ def count_batch(
     used = _used(columns, profiles)
     cuts = [_cuts(columns[place], profile) for place, profile in used]
     below = [np.zeros(len(own), np.int64) for own in cuts]
-    for _, chunk in chunks(cells, rows):
-        ordered = chunk.T.copy()
+    for _, few_rows in chunks(rows):
+        ordered = columns_of(cells, few_rows)
         ordered.sort(axis=1)  # blanks go last
         for (place, _), own, total in zip(used, cuts, below, strict=True):
             total += ordered[place].searchsorted(own)

@@ -5,7 +5,7 @@ blank number or an unseen category; either counts as the training mean.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -18,10 +18,10 @@ from fedlda.encoding.curves import SAMPLE_ROWS, choose_knots
 from fedlda.encoding.sampling import Sample, sorted_values, take_sample
 from fedlda.errors import counted
 from fedlda.maths.arrays import Floats, Indices
+from fedlda.maths.cells import chunks, columns_of
 
 FEW_ROWS = 5  # the weight of a column that marks fewer people tells their labels
 PROFILE_ROWS = 8192  # the sample that describes a column, for telling drift later
-_CHUNK_ROWS = 2048
 
 
 class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -65,67 +65,6 @@ def _spelled(span: tuple[float, float], kind: Kind) -> list[str]:
     return [f"{round(end, decimals) + 0:.15g}" for end in span]
 
 
-class Encoder:
-    def __init__(self, columns: Sequence[Column], features: Sequence[Feature]) -> None:
-        places = {column.name: place for place, column in enumerate(columns)}
-        self._targets = np.flatnonzero([feature.kind != "category" for feature in features])
-        numeric = [feature for feature in features if feature.kind != "category"]
-        self._sources = np.array([places[feature.column] for feature in numeric], np.intp)
-        self._flags = np.flatnonzero([feature.marks_blanks for feature in numeric])
-        spans = [feature.span or (-np.inf, np.inf) for feature in numeric]
-        self._ends = np.array(spans).T.copy() if any(f.span for f in numeric) else None
-        self._plain = [feature.column for feature in features] == list(places) and not any(
-            feature.categories or feature.span or feature.marks_blanks for feature in features
-        )
-        self._means = np.array([feature.mean for feature in features])
-        self._residuals = np.array([feature.residual for feature in features])
-        marks: dict[int, dict[str, int]] = {}
-        for i, feature in enumerate(features):
-            for category in feature.categories:
-                marks.setdefault(places[feature.column], {})[category] = i
-        # A column's table gives each category's feature. Its last entry, -1, is for unseen ones.
-        self._lookups = {
-            place: np.array([*(marked.get(name, -1) for name in columns[place].categories), -1])
-            for place, marked in marks.items()
-        }
-
-    def __call__(self, cells: Floats) -> Floats:
-        if self._plain:
-            centred: Floats = cells - self._means
-        elif not self._lookups:
-            centred = self._numbers(cells)
-            centred -= self._means
-        else:
-            centred = np.zeros((len(cells), len(self._means)))
-            centred[:, self._targets] = self._numbers(cells)
-            for place, lookup in self._lookups.items():
-                marked = lookup[np.nan_to_num(cells[:, place], nan=-1).astype(np.intp)]
-                seen = marked >= 0
-                centred[seen, marked[seen]] = 1
-                if not seen.all():
-                    centred[np.ix_(~seen, lookup[lookup >= 0])] = np.nan
-            centred -= self._means
-        if (blank := np.isnan(centred)).any():
-            centred[blank] = 0
-        if self._residuals.any():
-            centred -= self._residuals
-        return centred
-
-    def _numbers(self, cells: Floats) -> Floats:
-        numbers = cells.take(self._sources, axis=1)
-        if self._ends is not None:
-            np.maximum(numbers, self._ends[0], out=numbers)
-            np.minimum(numbers, self._ends[1], out=numbers)
-        numbers[:, self._flags] = np.isnan(numbers[:, self._flags])
-        return numbers
-
-
-def chunks(cells: Floats, rows: Indices) -> Iterator[tuple[slice, Floats]]:
-    for start in range(0, len(rows), _CHUNK_ROWS):
-        chunk = slice(start, start + _CHUNK_ROWS)
-        yield chunk, cells.take(rows[chunk], axis=0)
-
-
 @dataclass(frozen=True, repr=False)
 class Tally:
     sums: Floats
@@ -139,12 +78,13 @@ def tally(
 ) -> Tally:
     """Of one piece. Given the `total` rows of all pieces, it keeps only its share of the sample."""
     sums, present = np.zeros(len(columns)), np.full(len(columns), len(rows))
-    for _, chunk in chunks(cells, rows):
-        added = np.ones(len(chunk)) @ chunk
+    for _, few_rows in chunks(rows):
+        block, ones = columns_of(cells, few_rows), np.ones(len(few_rows))
+        added = block @ ones
         if np.isnan(added).any():
-            blank = np.isnan(chunk)
-            present -= blank.sum(axis=0)
-            added = np.ones(len(chunk)) @ np.where(blank, 0, chunk)
+            blank = np.isnan(block)
+            present -= np.count_nonzero(blank, axis=1)
+            added = np.where(blank, 0, block) @ ones
         sums += added
     # Most numeric columns show that they are varied within a few rows.
     head = np.sort(cells[rows[:256]], axis=0)

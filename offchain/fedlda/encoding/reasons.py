@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedlda.encoding.columns import Column
-from fedlda.encoding.features import Encoder, Feature, chunks
+from fedlda.encoding.encoder import Encoder
+from fedlda.encoding.features import Feature
 from fedlda.maths.arrays import Floats, Indices
+from fedlda.maths.cells import chunks
 
 Ranked: TypeAlias = NDArray[np.void]  # (rows, count) of `column` and `push`, the strongest first
 NO_COLUMN = -1
@@ -68,8 +70,8 @@ class Reasons:
     def __call__(self, cells: Floats, rows: Indices, along: Floats | None = None) -> Ranked:
         """For one piece. `along` has a direction for each of `rows`."""
         ranked = no_reasons(len(rows), self._count)
-        for chunk, taken in chunks(cells, rows):
-            pushes = self.pushes(taken, None if along is None else along[chunk])
+        for chunk, few_rows in chunks(rows):
+            pushes = self.pushes(cells[few_rows], None if along is None else along[chunk])
             places = np.argsort(-pushes, axis=1, kind="stable")[:, : self._count]
             sizes, own = np.take_along_axis(pushes, places, 1), ranked[chunk, : places.shape[1]]
             own["column"] = np.where(sizes > _NEGLIGIBLE, places + self._first, NO_COLUMN)

@@ -1,18 +1,20 @@
 """The inner loops. A block is (columns, rows), so each loop runs along memory.
 
-Arrays are given by address, and every number in them has 8 bytes. `maths/ring.py` checks
-the shapes, and is the only caller.
+Arrays are given by address, and every number in them has 8 bytes. `maths/ring.py` and
+`maths/cells.py` check the shapes, and are the only callers.
 """
 
 from itertools import product
 from typing import Any
 
-from fedlda.maths.jit import FLOAT, HALF_WORD, WORD, Code, Kernel, Total, Value, vector
+from fedlda.maths.jit import FLOAT, HALF_WORD, WORD, Code, Kernel, Total, Value, pack, vector
 
 TILE = 4  # results are padded to a multiple of so many columns
-RUN = 16  # rows that `combine` takes at a time; blocks are padded to a multiple
+RUN = 16  # rows that `combine` and `encode` take at a time; blocks are padded to a multiple
 STRIP = 720  # rows at a time, so that one tile's columns stay in the first-level cache
 PANEL = 48  # columns at a time, so that their strip stays in the second-level cache
+_LINE = 64  # bytes that the cache fetches at once
+_AHEAD = 16  # rows that are on their way from memory while one is copied
 
 
 class _Product:
@@ -131,3 +133,41 @@ def _combination(number: Any) -> Kernel:
 
 
 combine_words, combine_floats = _combination(WORD), _combination(FLOAT)
+
+
+def _start_of(code: Code, row: Value, starts: Value, rows: Value, width: Value) -> Value:
+    """A row's address. Rows lie far apart, so a later one is sent for meanwhile."""
+    later = (starts + (row + _AHEAD).at_most(rows - 1) * 8).load(WORD)
+    for line in code.range(later & -_LINE, later + width * 8, _LINE):
+        line.prefetch()
+    return (starts + row * 8).load(WORD)
+
+
+@Kernel
+def copy_rows(code: Code, starts: Value, rows: Value, width: Value, out: Value) -> None:
+    """Row i of `out` = the `width` numbers at the address `starts[i]`."""
+    for row in code.range(0, rows):
+        source, target = _start_of(code, row, starts, rows, width), out + row * width * 8
+        for at in code.range(0, (width & -4) * 8, 32):
+            (target + at).store((source + at).load(vector(WORD, 4)))
+        for at in code.range((width & -4) * 8, width * 8, 8):
+            (target + at).store((source + at).load(WORD))
+
+
+@Kernel
+def encode(
+    code: Code, starts: Value, rows: Value, width: Value, rules: Value, features: Value, out: Value
+) -> None:
+    """Column j of `out` = `rules[j]` on the rows at the addresses `starts`; see `cells.Rule`."""
+    lanes = RUN // 2
+    for row in code.range(0, rows, lanes):
+        sources = [_start_of(code, row + lane, starts, rows, width) for lane in range(lanes)]
+        for j in code.range(0, features):
+            rule = rules + j * 7 * 8
+            place = rule.load(WORD)
+            low, high, level, mean, blank, residual = (
+                (rule + 8 * field).load(FLOAT).in_lanes(lanes) for field in range(1, 7)
+            )
+            x = pack([(source + place * 8).load(FLOAT) for source in sources])
+            value = x.equals(level).choose(x.like(1.0), x.at_least(low).at_most(high))
+            (out + (j * rows + row) * 8).store(x.equals(x).choose(value - mean, blank) - residual)

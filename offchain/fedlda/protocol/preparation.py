@@ -131,4 +131,4 @@ def prepare(me: Identity, standard: Standardised, axes: Axes, rows: int) -> Prep
 
 def with_unknown_rows(encoded: Floats, known: Flags, presence: float | None) -> Floats:
     encoded[~known] = 0
-    return encoded if presence is None else np.column_stack([encoded, known - presence])
+    return encoded if presence is None else np.vstack([encoded.T, known - presence]).T

@@ -10,7 +10,7 @@ import polars as pl
 
 from fedlda.compute.executor import Held, Output
 from fedlda.encoding import products
-from fedlda.encoding.features import Encoder
+from fedlda.encoding.encoder import Encoder
 from fedlda.encoding.model import Model
 from fedlda.errors import InputError
 from fedlda.files import written_aside
