@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, modes
 from cryptography.hazmat.primitives.ciphers.algorithms import AES
 from cryptography.hazmat.primitives.cmac import CMAC
 from hypothesis import given, settings
@@ -97,6 +98,12 @@ def test_tags_that_share_a_first_word_are_told_apart(held, wanted):
     places, found = tags.locate(table, queries)
     assert {tuple(tag) for tag in table[places[found]].tolist()} == held & wanted
     assert np.array_equal(table[places[found]], queries[found])
+
+
+@given(st.binary(min_size=32, max_size=32), st.sampled_from([0, 1, 4, 5, 7, 300_001]), seeds)
+def test_masks_are_the_librarys_aes_ctr(key, words, block):
+    stream = Cipher(AES(key), modes.CTR((block << 64).to_bytes(16))).encryptor()
+    assert keys.expand(key, (words,), block).tobytes() == stream.update(bytes(8 * words))
 
 
 def test_mask_blocks_never_repeat():

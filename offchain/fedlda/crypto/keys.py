@@ -13,6 +13,7 @@ from fedlda.maths.arrays import Floats, Ring
 KEY_BYTES = 32
 _FRAMING = "fedlda/1"  # names this encoding; the version of a job goes into its `id`
 _ZEROS = memoryview(bytes(1 << 20))
+_GCM_SKIPS = 32  # bytes: its counter starts at 2
 
 
 def frame(purpose: str, *fields: bytes | int | str) -> bytes:
@@ -39,11 +40,14 @@ def derive(secret: bytes, purpose: str, *fields: bytes | int | str) -> bytes:
 
 def expand(key: bytes, shape: tuple[int, ...], block: int = 0) -> Ring:
     """Uniform ring elements from AES-CTR. Each `block` is a separate stretch of the stream."""
-    out = np.empty(shape, np.uint64)
+    out, aes, first = np.empty(shape, np.uint64), algorithms.AES(key), (block << 64).to_bytes(16)
     target = out.reshape(-1).view(np.uint8).data
-    cipher = Cipher(algorithms.AES(key), modes.CTR((block << 64).to_bytes(16))).encryptor()
-    for start in range(0, len(target), len(_ZEROS)):
-        cipher.update_into(_ZEROS[: len(target) - start], target[start:])
+    head, rest = target[:_GCM_SKIPS], target[_GCM_SKIPS:]
+    Cipher(aes, modes.CTR(first)).encryptor().update_into(_ZEROS[: len(head)], head)
+    # GCM gives the rest of the same stream, and OpenSSL runs it over twice as fast. No tag is made.
+    cipher = Cipher(aes, modes.GCM(first[:12])).encryptor()
+    for start in range(0, len(rest), len(_ZEROS)):
+        cipher.update_into(_ZEROS[: len(rest) - start], rest[start:])
     return out
 
 
