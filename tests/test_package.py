@@ -49,3 +49,18 @@ def test_only_the_command_line_knows_a_flag():
     assert [p.name for p in sources if re.search(r"[\s\"]--(?!help)[a-z]", p.read_text())] == []
     said = with_flags("Lower `n_components`, pass `date_order` dmy, or `fedlda withdraw` `x`.")
     assert said == "Lower --components, pass --date-order dmy, or `fedlda withdraw` `x`."
+
+
+def test_pairings_are_put_off_at_start_and_still_work():
+    program = """
+import sys
+from fedlda.cli.tuning import tune_process
+tune_process()
+import eth_account, fedlda.ledger.embedded
+from py_ecc import optimized_bn128 as curve
+def loaded():
+    pairings = [m for name, m in sys.modules.items() if "py_ecc" in name and "pairing" in name]
+    return sum("__file__" in vars(module) for module in pairings)
+print(loaded(), curve.pairing(curve.G2, curve.Z1) == curve.FQ12.one(), loaded())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0 True 1\n"

@@ -1,13 +1,13 @@
 """The command line. Commands import what they need when they run, so that it starts quickly."""
 
 import gc
-import os
 from typing import Any
 
 import click
 
 from fedlda.cli import agents, consortium, local, standing
 from fedlda.cli.output import say
+from fedlda.cli.tuning import tune_process
 from fedlda.errors import FedldaError
 
 
@@ -40,10 +40,7 @@ def fedlda() -> None:
 
 
 def main() -> None:
-    # The process is ours, so tune it: BLAS threads would spin against our own, and the collector
-    # would walk the libraries again and again.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000)
+    tune_process()
     try:
         fedlda(prog_name="fedlda")
     finally:
