@@ -65,7 +65,7 @@ class _Tuning:
                 # BLAS's own threads would spin against ours, and ours queue behind plain Python.
                 self._undo.enter_context(threadpool_limits(1, "blas"))
                 self._undo.callback(sys.setswitchinterval, sys.getswitchinterval())
-                sys.setswitchinterval(0.0002)
+                sys.setswitchinterval(0.001)
             self._jobs += 1
 
     def __exit__(self, *_: object) -> None:

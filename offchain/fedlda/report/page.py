@@ -5,6 +5,7 @@ A page shows what it is given, so a member's page holds only what that member kn
 
 import html
 import re
+import threading
 from collections.abc import Mapping
 
 import jinja2
@@ -24,6 +25,7 @@ def _with_settings(text: str) -> str:
     return re.sub(r"`([a-z_]+)`", r"<code>\1</code>", html.escape(text))
 
 
+_RENDERING = threading.Lock()
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
@@ -94,12 +96,13 @@ def _render(template: str, history: History, parties: list[str], **shown: object
         )
         for post in history.posts.values()
     ]
-    page = _TEMPLATES.get_template(template).render(
-        job=job,
-        status=history.phase.title,
-        ending=history.describe(),
-        names=names,
-        timeline=timeline,
-        **shown,
-    )
+    with _RENDERING:  # or each of a run's agents would compile the templates for itself
+        page = _TEMPLATES.get_template(template).render(
+            job=job,
+            status=history.phase.title,
+            ending=history.describe(),
+            names=names,
+            timeline=timeline,
+            **shown,
+        )
     return page.encode("utf-8", "replace")
