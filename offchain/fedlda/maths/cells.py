@@ -42,6 +42,16 @@ class Rules:
         return out[:, : len(rows)]
 
 
+def by_rows(columns: Sequence[Floats], rows: int) -> Floats:
+    """As `np.column_stack`. Rows are gathered in a random order later, so each lies in one place."""
+    columns = [plain(column, np.float64) for column in columns]
+    if any(column.shape != (rows,) for column in columns):
+        raise ValueError("columns differ in rows")
+    starts, out = np.array(list(map(address, columns)), np.int64), np.empty((rows, len(columns)))
+    kernels.interleave(address(starts), len(columns), rows, address(out))
+    return out
+
+
 def gather(pieces: Sequence[Floats], rows: Indices) -> Floats:
     """As `np.vstack(pieces)[rows]`, but it copies only those rows."""
     pieces = [plain(piece, np.float64) for piece in pieces]

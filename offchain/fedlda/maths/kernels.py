@@ -135,6 +135,19 @@ def _combination(number: Any) -> Kernel:
 combine_words, combine_floats = _combination(WORD), _combination(FLOAT)
 
 
+@Kernel
+def interleave(code: Code, starts: Value, width: Value, rows: Value, out: Value) -> None:
+    """Column j of the row-by-row matrix `out` = the numbers at the address `starts[j]`."""
+    for first in code.range(0, rows, _LINE // 8):
+        places = [(first + step).at_most(rows - 1) * 8 for step in range(_LINE // 8)]
+        targets = [out + at * width for at in places]
+        for j in code.range(0, width * 8, 8):
+            column = (starts + j).load(WORD)
+            (column + places[0] + 4 * _LINE).prefetch()
+            for at, target in zip(places, targets, strict=True):
+                (target + j).store((column + at).load(WORD))
+
+
 def _start_of(code: Code, row: Value, starts: Value, rows: Value, width: Value) -> Value:
     """A row's address. Rows lie far apart, so a later one is sent for meanwhile."""
     later = (starts + (row + _AHEAD).at_most(rows - 1) * 8).load(WORD)

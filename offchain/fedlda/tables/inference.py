@@ -19,6 +19,7 @@ from fedlda.encoding.columns import Column, Kind, Notation
 from fedlda.errors import InputError, counted
 from fedlda.limits import MAX_MAGNITUDE
 from fedlda.maths.arrays import Floats
+from fedlda.maths.cells import by_rows
 from fedlda.tables import categories, dates, text
 from fedlda.tables.blanks import is_blank
 from fedlda.tables.numbers import read_numbers, read_quantities
@@ -28,7 +29,6 @@ from fedlda.tables.sheet import Cell, Lines
 from fedlda.tables.sources import naming
 
 _CURRENCY, _UNIT = "currency ", "unit "
-_CACHED_ROWS = 3000
 _COMPACT_DATES = (19000101, 99991231)
 
 
@@ -86,7 +86,8 @@ def survey(
             found = _survey_numbers(values, cells, lines)
         findings.append(found)
         numeric.append(pl.repeat(np.nan, len(cells), eager=True) if values is None else values)
-    return Surveyed(_by_rows(numeric, len(lines.numbers)), texts, readings), findings
+    matrix = by_rows([column.to_numpy() for column in numeric], len(lines.numbers))
+    return Surveyed(matrix, texts, readings), findings
 
 
 def _as_floats(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
@@ -101,18 +102,6 @@ def _as_floats(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
     width = cells.dtype if cells.dtype.is_float() else pl.Float64
     declared = pl.Series(missing).cast(pl.Float64, strict=False).cast(width).cast(pl.Float64)
     return numbers.set(numbers.is_in(declared.drop_nulls().to_list()).fill_null(False), None)
-
-
-def _by_rows(columns: Sequence[pl.Series], rows: int) -> Floats:
-    """Rows are gathered in a random order later, so each must lie in one place.
-
-    Polars can do this too, but NumPy's arrays get huge pages, which are much quicker to fill.
-    """
-    arrays, matrix = [column.to_numpy() for column in columns], np.empty((rows, len(columns)))
-    for start in range(0, rows if arrays else 0, _CACHED_ROWS):
-        cut = slice(start, start + _CACHED_ROWS)
-        matrix[cut] = np.array([array[cut] for array in arrays]).T
-    return matrix
 
 
 def _survey_numbers(numbers: pl.Series, cells: pl.Series, lines: Lines) -> Findings:
