@@ -56,10 +56,15 @@ def _words(blocks: list[bytes]) -> NDArray[np.uint64]:
 
 
 def sort_order(tags: Ring) -> Indices:
-    order = np.argsort(tags[:, 0])
-    heads = tags[:, 0].take(order)
-    # Equal first words are very rare, and sorting on both is several times slower.
-    return np.lexsort(tags.T[::-1]) if np.any(heads[1:] == heads[:-1]) else order
+    # A plain sort is the quickest by far, so each row's number takes its tag's last few bits.
+    row_bits = np.uint64((1 << len(tags).bit_length()) - 1)
+    keys = tags[:, 0] & ~row_bits | np.arange(len(tags), dtype=np.uint64)
+    keys.sort()
+    order = (keys & row_bits).view(np.int64)
+    ties = np.flatnonzero(keys[1:] ^ keys[:-1] <= row_bits)
+    tied = np.union1d(ties, ties + 1)
+    order[tied] = order[tied][np.lexsort(tags[order[tied]].T[::-1])]
+    return order
 
 
 def is_sorted_set(tags: Ring) -> bool:

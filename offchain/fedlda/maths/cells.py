@@ -43,7 +43,7 @@ class Rules:
 
 
 def by_rows(columns: Sequence[Floats], rows: int) -> Floats:
-    """As `np.column_stack`. Rows are gathered in a random order later, so each lies in one place."""
+    """As `np.column_stack`. Rows are gathered in a random order later, so each is in one place."""
     columns = [plain(column, np.float64) for column in columns]
     if any(column.shape != (rows,) for column in columns):
         raise ValueError("columns differ in rows")

@@ -94,14 +94,19 @@ def truths_as_digits(keys: pl.Series) -> pl.Series:
 
 def all_digits(texts: pl.Series) -> bool:
     """As most IDs are. Nulls do not count. This is several times quicker than a pattern."""
+    codes = np.frombuffer(_joined(texts), np.uint8)
+    if not len(codes) or texts.str.len_bytes().min() == 0:
+        return False
+    return bool(ord("0") <= codes.min() and codes.max() <= ord("9"))
+
+
+def _joined(texts: pl.Series) -> bytes:
     joined: bytes = texts.str.join("").cast(pl.Binary).item()
-    return joined.isdigit() and texts.str.len_bytes().min() != 0
+    return joined
 
 
 def end_to_end(keys: pl.Series) -> tuple[bytes, Indices]:
-    return keys.str.join("").cast(pl.Binary).item(), keys.str.len_bytes().to_numpy().astype(
-        np.int64
-    )
+    return _joined(keys), keys.str.len_bytes().to_numpy().astype(np.int64)
 
 
 def defuse(texts: pl.Series) -> pl.Series:
