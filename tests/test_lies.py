@@ -16,6 +16,7 @@ from fedlda.errors import MemberFault, Reason
 from fedlda.jobs.phases import Phase
 from fedlda.protocol import labels, masks, matching, parts, proofs, publish, solve, submit
 from fedlda.protocol.matching import Extent, Match
+from fedlda.store.blocks import FolderStore
 from fedlda.wire import messages
 from fedlda.wire.sections import Draft
 
@@ -310,6 +311,18 @@ def test_a_block_changed_or_withheld_afterwards(bench, withheld):
     block = job.folder / "store" / cid.text(name)
     block.unlink() if withheld else block.write_bytes(flipped(block.read_bytes()))
     assert job.accused(full=False) == job.accused() == {TELCO}
+
+
+def test_a_runs_own_store_still_shows_a_block_that_the_disk_changed(bench):
+    job = bench()
+    job.stores = [FolderStore(job.folder / "store", private=True)]
+    play(job)
+    inbox = job.inbox(COORDINATOR)
+    name = inbox.payload(Phase.SUBMIT, TELCO).blocks["sums"][0]
+    block = job.folder / "store" / cid.text(name)
+    block.write_bytes(flipped(block.read_bytes()))
+    with pytest.raises(MemberFault, match="fails to decrypt"):
+        inbox.read(Phase.SUBMIT, TELCO, "sums", bytes)
 
 
 def test_an_honest_refusal_says_who_stopped_and_accuses_nobody(bench, tables):

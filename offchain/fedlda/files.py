@@ -20,16 +20,15 @@ class Versioned(msgspec.Struct):
 
 
 @contextmanager
-def written_aside(path: Path, *, mode: int = 0o666, durable: bool = True) -> Iterator[Path]:
+def written_aside(path: Path, *, mode: int = 0o666) -> Iterator[Path]:
     """Yield a scratch file that takes the place of `path` only once it is complete."""
     scratch = path.with_name(f".{uuid4().hex}.part")
     try:
         scratch.touch(mode, exist_ok=False)
         yield scratch
-        if durable:
-            _sync(scratch)
+        _sync(scratch)
         scratch.replace(path)
-        if durable and os.name == "posix":
+        if os.name == "posix":
             _sync(path.parent)
     except BaseException:
         scratch.unlink(missing_ok=True)
@@ -44,8 +43,8 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def write_bytes(path: Path, data: bytes, *, mode: int = 0o666, durable: bool = True) -> None:
-    with written_aside(path, mode=mode, durable=durable) as scratch, scratch.open("r+b") as file:
+def write_bytes(path: Path, data: bytes, *, mode: int = 0o666) -> None:
+    with written_aside(path, mode=mode) as scratch, scratch.open("r+b") as file:
         file.write(data)
 
 

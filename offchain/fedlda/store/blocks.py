@@ -1,13 +1,15 @@
 """What a block store does, and the one that is a folder of files named by CID."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from fedlda.crypto import cid
 from fedlda.errors import BadPayload, Reason, ServiceError
-from fedlda.files import write_bytes
 from fedlda.jobs.job import Job
+
+_WRITE_IN_PLACE = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 
 @dataclass(frozen=True)
@@ -67,17 +69,23 @@ class FolderStore:
     """Nothing is ever collected from a folder, and its files are as their senders left them."""
 
     folder: Path
+    # Only this process writes there. Its seals then show any damage, and need no second hashing.
+    private: bool = False
 
     def put(self, name: bytes, block: bytes) -> None:
-        write_bytes(self.folder / cid.text(name), block, durable=False)
+        """No post names a block until it is whole, and a second writer has the same bytes."""
+        handle = os.open(self.folder / cid.text(name), _WRITE_IN_PLACE, 0o666)
+        with os.fdopen(handle, "wb") as file:
+            file.write(block)
 
     def get(self, name: bytes, cap: int, patience: Patience) -> bytes:
-        path = self.folder / cid.text(name)
+        path, kind = self.folder / cid.text(name), cid.kind_of(name)
         if not path.is_file():
             raise missing(name)
         with path.open("rb") as file:
-            block = file.read(min(cap + 1, path.stat().st_size))
-        if len(block) <= cap and cid.of(cid.kind_of(name), block) != name:
+            block = file.read(min(cap + 1, os.fstat(file.fileno()).st_size))
+        sealed_here = self.private and kind == cid.RAW
+        if len(block) <= cap and not sealed_here and cid.of(kind, block) != name:
             raise BadPayload(Reason.UNAVAILABLE, f"block {cid.text(name)} does not match its CID")
         return block
 

@@ -79,7 +79,8 @@ def rehearse(
     write_json(out / INDEX, index)
     if not kubo:
         (out / STORE).mkdir()
-    workplace = Workplace(ledger, kubo or FolderStore((out / STORE).resolve()), executor, observer)
+    store = kubo or FolderStore((out / STORE).resolve(), private=True)
+    workplace = Workplace(ledger, store, executor, observer)
 
     consent = Consent(holdout=1, accept_exposure=terms.accept_exposure)  # all are the operator's
 
