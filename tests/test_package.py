@@ -64,3 +64,9 @@ def loaded():
 print(loaded(), curve.pairing(curve.G2, curve.Z1) == curve.FQ12.one(), loaded())
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0 True 1\n"
+
+
+def test_members_without_data_do_not_load_the_table_library():
+    theirs = "fedlda.tasks.seating, fedlda.tasks.certifying, fedlda.agents.coordinator"
+    program = f"import sys, fedlda.cli.console, {theirs}; print('polars' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

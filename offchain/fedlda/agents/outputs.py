@@ -16,6 +16,7 @@ from fedlda.maths.shapley import NoShares
 from fedlda.protocol.publish import Result
 from fedlda.protocol.shapes import Shapes
 from fedlda.report import charts, page, scores
+from fedlda.report.quality import HELD_OUT, TRAINING
 from fedlda.report.scores import Outcomes, Projected
 from fedlda.report.summary import Party, Summary, summarise
 from fedlda.tables.rows import Rows, components
@@ -50,9 +51,9 @@ class Trained:
         if not (projected := self.projected):
             return None
         if self.held_out is None:
-            return scores.outcomes_of(self.model, projected, scores.TRAINING)
+            return scores.outcomes_of(self.model, projected, TRAINING)
         held = projected.where(self.held(projected.rows))
-        return scores.outcomes_of(self.model, held, scores.HELD_OUT)
+        return scores.outcomes_of(self.model, held, HELD_OUT)
 
 
 def write_rows(folder: Path, stem: str, rows: Rows, values: pl.DataFrame) -> None:

@@ -20,6 +20,7 @@ from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
 from fedlda.protocol import guards
 from fedlda.report import page, scores
+from fedlda.report.quality import LABELLED
 from fedlda.report.summary import ScoringSummary
 from fedlda.tables.table import Table
 from fedlda.version import FORMAT
@@ -69,7 +70,7 @@ def score(
             if known := model.classifier:
                 projected = party.gather(matched, model, part, alone)
                 write_rows(out, "reduced", projected.rows, scores.predictions(known, projected))
-                outcomes = scores.outcomes_of(model, projected, scores.LABELLED)
+                outcomes = scores.outcomes_of(model, projected, LABELLED)
                 party.close(model)
             else:
                 party.confirm(matched, model, part)

@@ -11,7 +11,7 @@ from fedlda.cli.output import say
 from fedlda.errors import JobFailed
 
 if TYPE_CHECKING:
-    from fedlda.tasks.organisation import Seated
+    from fedlda.tasks.seating import Seated
 
 _member = flags.together(
     flags.out, flags.on_contract, flags.from_environment(flags.ipfs), flags.scheduler
@@ -35,7 +35,7 @@ _data_party = flags.together(
 
 def _seated(role: str, given: dict[str, Any]) -> AbstractContextManager["Seated"]:
     from fedlda.cli.console import Console
-    from fedlda.tasks.organisation import seated
+    from fedlda.tasks.seating import seated
 
     services, account = flags.services_of(given), flags.account_of(given)
     return seated(services, account, given["job"], role, Console())

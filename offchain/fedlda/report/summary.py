@@ -14,7 +14,7 @@ from fedlda.maths.budget import DELTA
 from fedlda.maths.shapley import SHARE, NoShares
 from fedlda.protocol.publish import Result
 from fedlda.protocol.shapes import Shapes
-from fedlda.report.scores import HELD_OUT, Quality
+from fedlda.report.quality import HELD_OUT, Quality
 from fedlda.version import FORMAT
 
 MUCH_NOISE = 0.1

@@ -25,7 +25,8 @@ from fedlda.tables.options import Options
 from fedlda.tables.table import Table
 from fedlda.tasks.certifying import audit_to_verdict
 from fedlda.tasks.formats import read_model
-from fedlda.tasks.organisation import Seated, hold_data
+from fedlda.tasks.organisation import hold_data
+from fedlda.tasks.seating import Seated
 
 # Our own nodes, disk or memory failed. The job stands, and we try again.
 _PASSING = (ServiceError, OSError, MemoryError, sqlite3.Error)

@@ -1,59 +1,23 @@
-"""One organisation's agent, on a chain and an IPFS node that it shares with the others."""
+"""A data party's agent in its own organisation: it trains or scores, as the job's terms say."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-
-from eth_account.signers.local import LocalAccount
 
 from fedlda.agents.consent import Consent
 from fedlda.agents.erasure import erasing_secret, recall
 from fedlda.agents.folder import MODEL
-from fedlda.agents.member import seat_of
 from fedlda.agents.scoring import score
 from fedlda.agents.training import Holding, train
-from fedlda.agents.workplace import Observer, Workplace
-from fedlda.compute import open_executor
 from fedlda.errors import InputError
-from fedlda.jobs.history import History
-from fedlda.jobs.phases import INITIATOR, Phase
+from fedlda.jobs.phases import INITIATOR
 from fedlda.report.summary import ScoringSummary, Summary
 from fedlda.tables.options import Options
 from fedlda.tables.table import Table, read_table
 from fedlda.tasks.formats import read_model
 from fedlda.tasks.recency import read_recency
-from fedlda.tasks.services import Services
-
-
-@dataclass(frozen=True)
-class Seated:
-    workplace: Workplace
-    account: LocalAccount
-    history: History
-    seat: int
-
-
-@contextmanager
-def seated(
-    services: Services, account: LocalAccount, number: int, role: str, observer: Observer
-) -> Iterator[Seated]:
-    """Check the contract and our place in the job, and show what joining would agree to."""
-    ledger = services.ledger().verified()
-    history = ledger.history(number)
-    job = history.job
-    job.require_playable()
-    seat = seat_of(job, account.address, role)
-    observer.notice(f"Job {number} of contract {job.contract}, on chain {job.chain_id}:")
-    for other in job.seats:
-        observer.notice(f"  {job.describe(other)}{' (you)' if other == seat else ''}")
-    observer.notice(f"Terms: {job.terms.describe()}.")
-    if Phase.SOLVE in job.turns:
-        observer.notice(job.terms.promise())
-    store = services.kubo()
-    with open_executor(services.scheduler, observer.track) as executor:
-        yield Seated(Workplace(ledger, store, executor, observer), account, history, seat)
+from fedlda.tasks.seating import Seated
 
 
 def hold_data(

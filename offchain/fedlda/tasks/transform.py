@@ -18,7 +18,7 @@ from fedlda.errors import InputError, Reason, Refusal
 from fedlda.jobs.terms import Terms
 from fedlda.protocol import guards, matching
 from fedlda.report import scores
-from fedlda.report.scores import Quality
+from fedlda.report.quality import LABELLED, Quality
 from fedlda.tables.options import Options
 from fedlda.tables.rows import Rows, components
 from fedlda.tables.sources import Source, name_of
@@ -79,7 +79,7 @@ def transform(
         return Transformed(shared[0], pl.DataFrame([*components(reduced[0][0]), *why]), True)
     parts = zip(shared, (part for part, _ in reduced), models.values(), strict=True)
     projected = scores.projected_from(list(parts), reduced[0][1])
-    outcomes = scores.outcomes_of(first, projected, scores.LABELLED)
+    outcomes = scores.outcomes_of(first, projected, LABELLED)
     quality = outcomes.quality() if outcomes else None
     why = explaining.of_scores(parties, known, projected.whole, int(reasons)) if reasons else []
     return Transformed(shared[0], scores.predictions(known, projected).hstack(why), False, quality)

@@ -1,0 +1,43 @@
+"""Taking one organisation's seat in a job, on the chain and the IPFS swarm that all share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from eth_account.signers.local import LocalAccount
+
+from fedlda.agents.member import seat_of
+from fedlda.agents.workplace import Observer, Workplace
+from fedlda.compute import open_executor
+from fedlda.jobs.history import History
+from fedlda.jobs.phases import Phase
+from fedlda.tasks.services import Services
+
+
+@dataclass(frozen=True)
+class Seated:
+    workplace: Workplace
+    account: LocalAccount
+    history: History
+    seat: int
+
+
+@contextmanager
+def seated(
+    services: Services, account: LocalAccount, number: int, role: str, observer: Observer
+) -> Iterator[Seated]:
+    """Check the contract and our place in the job, and show what joining would agree to."""
+    ledger = services.ledger().verified()
+    history = ledger.history(number)
+    job = history.job
+    job.require_playable()
+    seat = seat_of(job, account.address, role)
+    observer.notice(f"Job {number} of contract {job.contract}, on chain {job.chain_id}:")
+    for other in job.seats:
+        observer.notice(f"  {job.describe(other)}{' (you)' if other == seat else ''}")
+    observer.notice(f"Terms: {job.terms.describe()}.")
+    if Phase.SOLVE in job.turns:
+        observer.notice(job.terms.promise())
+    store = services.kubo()
+    with open_executor(services.scheduler, observer.track) as executor:
+        yield Seated(Workplace(ledger, store, executor, observer), account, history, seat)
