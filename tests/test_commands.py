@@ -16,6 +16,8 @@ from scipy.stats import ks_2samp
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import roc_auc_score
 
+from fedlda.ledger.accounts import load_account
+from fedlda.tasks.services import stored_password
 from helpers import (
     assert_same_up_to_sign,
     cli,
@@ -299,3 +301,21 @@ def test_ctrl_c_stops_a_run_that_would_wait(done, tmp_path):
         finally:
             run.kill()
     assert not list(tmp_path.rglob("reduced*"))
+
+
+def test_only_a_random_password_gets_a_keystore_that_is_quick_to_open(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEDLDA_PASSWORD", "chosen")
+    key, password = tmp_path / "key", tmp_path / "secrets/password"
+    address = cli("keygen", key, "--new-password", password).stdout.strip()
+    monkeypatch.setenv("FEDLDA_PASSWORD_FILE", str(password))
+    assert load_account(key, stored_password()).address == address
+    assert len(bytes.fromhex(stored_password())) == 32 and password.stat().st_mode & 0o077 == 0
+
+    kept = password.read_text()
+    for again in (password, tmp_path / "other"):
+        cli("keygen", tmp_path / "other", "--new-password", again, status=2)
+    assert password.read_text() == kept and not (tmp_path / "other").exists()
+
+    cli("keygen", tmp_path / "other")
+    costs = [read_json(file)["crypto"]["kdfparams"]["n"] for file in (key, tmp_path / "other")]
+    assert costs == [1 << 12, 1 << 18]

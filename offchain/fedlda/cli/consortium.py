@@ -17,14 +17,26 @@ _reader = flags.together(from_environment(flags.rpc), from_environment(flags.con
 
 @click.command()
 @click.argument("key_file", type=flags.PATH)
-def keygen(key_file: Path) -> None:
+@click.option(
+    "--new-password",
+    type=flags.PATH,
+    metavar="FILE",
+    help="Make a random password too, and write it to FILE, for FEDLDA_PASSWORD_FILE.",
+)
+def keygen(key_file: Path, new_password: Path | None) -> None:
     """Make an encrypted key, and print its address."""
-    from fedlda.ledger.accounts import new_account, save_account
+    from fedlda.ledger.accounts import new_account, save_account, save_with_new_password
 
-    if key_file.exists():
-        raise InputError(f"{key_file} already exists.", "Name a new file.")
+    for file in (key_file, new_password):
+        if file and file.exists():
+            raise InputError(f"{file} already exists.", "Name a new file.")
     account = new_account()
-    save_account(key_file, account, flags.password(confirm=True))
+    if not new_password:
+        save_account(key_file, account, flags.password(confirm=True))
+    elif new_password.resolve() == key_file.resolve():
+        raise InputError("The key and its password need a file each.")
+    else:
+        save_with_new_password(key_file, account, new_password)
     say(account.address)
 
 

@@ -1,5 +1,6 @@
 """Chain keys, kept in encrypted keystore files."""
 
+import secrets
 from pathlib import Path
 
 import msgspec
@@ -8,7 +9,9 @@ from eth_account.signers.local import LocalAccount
 from eth_utils.address import is_checksum_address, is_hex_address, to_checksum_address
 
 from fedlda.errors import InputError
-from fedlda.files import write_json
+from fedlda.files import write_bytes, write_json
+
+_LIGHT_COST = 1 << 12
 
 
 def new_account() -> LocalAccount:
@@ -16,11 +19,20 @@ def new_account() -> LocalAccount:
     return account
 
 
-def save_account(path: Path, account: LocalAccount, password: str) -> None:
+def save_account(path: Path, account: LocalAccount, password: str, cost: int | None = None) -> None:
+    """`cost` is scrypt's N. The default takes half a second, so that guessing is slow."""
     if not password:
         raise InputError("The password is empty.", "Type one, or set FEDLDA_PASSWORD.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_json(path, account.encrypt(password), mode=0o600)
+    write_json(path, account.encrypt(password, "scrypt", cost), mode=0o600)
+
+
+def save_with_new_password(path: Path, account: LocalAccount, password_file: Path) -> None:
+    """Nobody can guess 256 random bits at any speed, so this keystore opens at once."""
+    password = secrets.token_hex(32)
+    password_file.parent.mkdir(parents=True, exist_ok=True)
+    write_bytes(password_file, f"{password}\n".encode(), mode=0o600)
+    save_account(path, account, password, _LIGHT_COST)
 
 
 def load_account(path: Path, password: str) -> LocalAccount:
