@@ -29,11 +29,15 @@ class Consortium:
     rpc: str
     ipfs: Sequence[str]
     password: str = field(default_factory=secrets.token_hex)
+    random_passwords: bool = False  # each member's own, from `keygen`, in place of `password`
     contract: str = ""
     addresses: list[str] = field(default_factory=list)
 
     def key(self, seat: int) -> Path:
         return self.folder / f"key{seat}.json"
+
+    def password_file(self, seat: int) -> Path | None:
+        return self.folder / f"password{seat}" if self.random_passwords else None
 
     def environment(self, seat: int) -> dict[str, str]:
         return os.environ | {
@@ -42,6 +46,7 @@ class Consortium:
             "FEDLDA_CONTRACT": self.contract,
             "FEDLDA_KEY": str(self.key(seat)),
             "FEDLDA_PASSWORD": self.password,
+            "FEDLDA_PASSWORD_FILE": str(self.password_file(seat) or ""),
         }
 
     def ask(self, seat: int, *arguments: object) -> str:
@@ -49,9 +54,10 @@ class Consortium:
         return subprocess.check_output(command, env=env, text=True).strip()
 
     def set_up(self) -> "Consortium":
-        self.addresses = [self.ask(seat, "keygen", self.key(seat)) for seat in range(len(ROLES))]
-        for address in self.addresses:
-            nodes.fund(self.rpc, address)
+        for seat in range(len(ROLES)):
+            own = ["--new-password", self.password_file(seat)] if self.random_passwords else []
+            self.addresses.append(self.ask(seat, "keygen", self.key(seat), *own))
+            nodes.fund(self.rpc, self.addresses[seat])
         self.contract = self.ask(0, "deploy")
         return self
 
