@@ -155,10 +155,12 @@ class Ledger:
 
         If a reorganisation undoes posts, each member sends its own again before anyone goes on.
         """
-        began, nudged = time.monotonic(), 0.0
+        quiet_since, posts, nudged = time.monotonic(), 0, 0.0
         while True:
             mined, reading = self.chain.mined, self._read(number)
             history = reading.history
+            if len(history.posts) != posts:  # others tend to follow soon
+                quiet_since, posts = time.monotonic(), len(history.posts)
             if (not reading.undone and until(history)) or not history.running:
                 return history
             if self._needs_a_block(history) and time.monotonic() - nudged > 1:
@@ -168,7 +170,7 @@ class Ledger:
                 self._try(account, *_posting(history.job, own.phase, own.cid, own.words))
             elif send:
                 self._try(account, *send)
-            self.chain.pause(began, mined)
+            self.chain.pause(quiet_since, mined)
 
     @staticmethod
     def _to_repeat(account: LocalAccount, reading: Reading) -> Post | None:

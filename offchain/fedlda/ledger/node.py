@@ -76,7 +76,7 @@ class Node:
 
     def pause(self, since: float, mined: int | None = None) -> None:
         """Sleep a little, and longer as the wait drags on; but wake when `mined` is out of date."""
-        seconds = min(max((time.monotonic() - since) / 10, 0.03), 1)
+        seconds = min(max((time.monotonic() - since) / 20, 0.03), 1)
         with self._news:
             self._news.wait_for(lambda: self._stopped or mined not in (None, self.mined), seconds)
             if self._stopped:
