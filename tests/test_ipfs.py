@@ -9,18 +9,19 @@ import requests
 from msgspec import structs
 
 import nodes
-from bench import BANK, COORDINATOR, SHOP, SOON, Crash, acting, corrupt
+from bench import BANK, COORDINATOR, SHOP, SOON, TELCO, Crash, acting, corrupt
 from fedlda import InputError, ServiceError
 from fedlda.crypto import cid
 from fedlda.errors import BadPayload, MemberFault, Reason
 from fedlda.jobs.history import Post
 from fedlda.jobs.phases import Phase
+from fedlda.protocol import submit
 from fedlda.store import api, blocks, kubo, writing
 from fedlda.store.kubo import KuboStore
 from fedlda.store.reading import Payload
 from fedlda.wire import manifest
 from fedlda.wire.manifest import Manifest
-from helpers import assert_same_up_to_sign, cli, people, pooled, run_cli, write_csvs
+from helpers import assert_same_up_to_sign, cli, people, pooled, run_cli, until, write_csvs
 from test_faults import BROKEN
 
 
@@ -179,3 +180,32 @@ def test_our_own_node_being_down_blames_nobody(monkeypatch):
     for address in ("nonsense", "/nonsense", "http://127.0.0.1:1/?key=s3cr3t"):
         with pytest.raises(InputError):
             KuboStore(address).check()
+
+
+def test_the_coordinator_fetches_rows_while_a_slower_party_works(bench, swarm, monkeypatch):
+    job, send_sums = bench(stores=[KuboStore(url) for url in swarm]), submit.send_sums
+
+    def after_the_shops_rows_have_come(me, *given):
+        if me.seat == TELCO:
+            root = cid.text(until(lambda: job.history.posts.get((Phase.SUBMIT, SHOP))).cid)
+            theirs = swarm[COORDINATOR % len(swarm)]
+            until(lambda: nodes.ipfs(theirs, "pin/ls", root, type="recursive").ok)
+        return send_sums(me, *given)
+
+    monkeypatch.setattr(submit, "send_sums", after_the_shops_rows_have_come)
+    job.play()
+    assert job.history.phase is Phase.DONE
+
+
+def test_a_payload_that_is_too_slow_for_fetching_ahead_accuses_nobody(bench, swarm, monkeypatch):
+    job, pin, hurried = bench(stores=[KuboStore(swarm[0])], timeout=60), KuboStore.pin, []
+
+    def needing_twenty_seconds(store, root, patience, label):
+        if patience.payload < 20:
+            hurried.append(root)
+            raise blocks.missing(root)
+        pin(store, root, patience, label)
+
+    monkeypatch.setattr(KuboStore, "pin", needing_twenty_seconds)
+    job.play()
+    assert len(hurried) == 6 and job.history.phase is Phase.DONE

@@ -31,12 +31,14 @@ def coordinate(
             return publish.publish(me, solve.solve(inbox.shapes, scatter, seeds.noise))
 
         with member.taking_part():
+            member.collect(Phase.TAGS)
             member.post(
                 Phase.MATCH, lambda _: matching.send_match(me, solving.match(inbox, seeds.order))
             )
             if solves:
                 member.reach(Phase.SUBMIT)
                 solving.apply_guards(inbox)
+                member.collect(Phase.SUBMIT)
                 member.post(Phase.SOLVE, solved)
         if not solves:
             return None

@@ -1,6 +1,7 @@
 """What every role does alike: join, wait, post once, and complain."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from eth_account.signers.local import LocalAccount
@@ -63,13 +64,39 @@ class Member:
         self.workplace.observer.follow(history)
         return history
 
+    def _wait(self, until: Callable[[History], bool]) -> bool:
+        """Whether it came to pass; the job may have ended since."""
+
+        def seen(history: History) -> bool:
+            return until(self._see(history))
+
+        return seen(self.workplace.ledger.wait(self._account, self.job.number, seen))
+
     def wait_until(self, phase: Phase) -> bool:
-        """Whether the phase began; it may have ended the job since."""
+        return self._wait(lambda history: history.stage >= phase)
 
-        def begun(history: History) -> bool:
-            return self._see(history).stage >= phase
+    def await_post(self, phase: Phase, senders: Collection[int]) -> set[int]:
+        """Those of the senders that have posted, as soon as any has."""
 
-        return begun(self.workplace.ledger.wait(self._account, self.job.number, begun))
+        def posted(history: History) -> set[int]:
+            return {sender for sender in senders if (phase, sender) in history.posts}
+
+        if not self._wait(lambda history: bool(posted(history))):
+            raise JobFailed(self.history.describe())
+        return posted(self.history)
+
+    def collect(self, phase: Phase) -> None:
+        """Reach the phase after this one, and meanwhile fetch each payload as it is posted."""
+        awaited = set(self.job.due(phase))
+        with ThreadPoolExecutor(len(awaited), "fetch") as pool:
+            fetching = []
+            while awaited:
+                senders = self.await_post(phase, awaited)
+                fetching += [pool.submit(self.inbox.fetch_ahead, phase, one) for one in senders]
+                awaited -= senders
+            self.reach(self.job.after(phase))
+            for fetch in fetching:
+                fetch.result()
 
     def reach(self, phase: Phase) -> None:
         if not self.wait_until(phase):

@@ -1,6 +1,5 @@
 """A data party: the exchanges that it goes through alike in training and in scoring."""
 
-import time
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -8,7 +7,7 @@ from fedlda.agents.consent import Consent
 from fedlda.agents.member import Member
 from fedlda.crypto.tags import TAG_BYTES
 from fedlda.encoding.model import Model
-from fedlda.errors import JobFailed, blaming
+from fedlda.errors import blaming
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.arrays import Flags, Floats
 from fedlda.protocol import guards, masks, matching, parts
@@ -56,14 +55,9 @@ class Party:
 
     def _ids_asked(self) -> int:
         """The size of the initiator's tags is public. No match is made until we have sent ours."""
-        member, theirs = self.member, (Phase.TAGS, INITIATOR)
-        ledger, began = member.workplace.ledger, time.monotonic()
-        while theirs not in (history := ledger.history(member.job.number)).posts:
-            if not history.running:
-                raise JobFailed(history.describe())
-            ledger.chain.pause(began)
-        member.inbox.history = history
-        return member.inbox.payload(*theirs).manifest.sections["tags"].size // TAG_BYTES
+        self.member.await_post(Phase.TAGS, [INITIATOR])
+        tags = self.member.inbox.payload(Phase.TAGS, INITIATOR).manifest.sections["tags"]
+        return tags.size // TAG_BYTES
 
     def match(self, held_out: Flags | None = None) -> Matched:
         """Masks, Tags and Match."""
