@@ -1,6 +1,8 @@
 """Derived keys, commitments, and the expansion of a key into random matrices."""
 
 import hashlib
+from collections.abc import Sequence
+from itertools import accumulate
 
 import cbor2
 import numpy as np
@@ -40,7 +42,23 @@ def derive(secret: bytes, purpose: str, *fields: bytes | int | str) -> bytes:
 
 def expand(key: bytes, shape: tuple[int, ...], block: int = 0) -> Ring:
     """Uniform ring elements from AES-CTR. Each `block` is a separate stretch of the stream."""
-    out, aes, first = np.empty(shape, np.uint64), algorithms.AES(key), (block << 64).to_bytes(16)
+    out = np.empty(shape, np.uint64)
+    _fill(out, key, block)
+    return out
+
+
+def expand_side_by_side(
+    keys: Sequence[bytes], widths: Sequence[int], rows: int, block: int
+) -> Ring:
+    """As `expand` of each key to (width, rows), stacked."""
+    out = np.empty((sum(widths), rows), np.uint64)
+    for key, width, end in zip(keys, widths, accumulate(widths), strict=True):
+        _fill(out[end - width : end], key, block)
+    return out
+
+
+def _fill(out: Ring, key: bytes, block: int) -> None:
+    aes, first = algorithms.AES(key), (block << 64).to_bytes(16)
     target = out.reshape(-1).view(np.uint8).data
     head, rest = target[:_GCM_SKIPS], target[_GCM_SKIPS:]
     Cipher(aes, modes.CTR(first)).encryptor().update_into(_ZEROS[: len(head)], head)
@@ -48,7 +66,6 @@ def expand(key: bytes, shape: tuple[int, ...], block: int = 0) -> Ring:
     cipher = Cipher(aes, modes.GCM(first[:12])).encryptor()
     for start in range(0, len(rest), len(_ZEROS)):
         cipher.update_into(_ZEROS[: len(rest) - start], rest[start:])
-    return out
 
 
 def gaussian(key: bytes, shape: tuple[int, ...], block: int = 0) -> Floats:

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from fedlda.crypto.keys import KEY_BYTES, commit, derive, expand
+from fedlda.crypto.keys import KEY_BYTES, commit, derive, expand, expand_side_by_side
 from fedlda.crypto.sealing import agree
 from fedlda.errors import MemberFault, Reason
 from fedlda.jobs.identity import Identity
@@ -20,9 +21,13 @@ class Masks:
     seeds: Sequence[bytes] = field(repr=False)  # each data party's; bound to the job
     pair_secrets: Mapping[int, bytes] = field(repr=False)
 
-    def row_mask(self, seat: int, width: int, rows: int, block: int) -> Ring:
-        """One row block of R_e."""
-        return expand(derive(self.seeds[seat], "row mask"), (width, rows), block)
+    @cached_property
+    def _row_keys(self) -> list[bytes]:
+        return [derive(seed, "row mask") for seed in self.seeds]
+
+    def row_masks(self, widths: Sequence[int], rows: int, block: int) -> Ring:
+        """One row block of every party's R_e, side by side."""
+        return expand_side_by_side(self._row_keys, widths, rows, block)
 
     def blind(self, seat: int, peer: int, purpose: str, shape: tuple[int, ...]) -> Ring:
         """Z for one of a pair, and -Z for the other."""

@@ -17,7 +17,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fedlda.crypto.keys import derive, expand
+from fedlda.crypto.keys import derive, expand, expand_side_by_side
 from fedlda.errors import MemberFault, Reason
 from fedlda.jobs.phases import INITIATOR, SKETCH_COLUMNS
 from fedlda.maths.arrays import Ring
@@ -123,10 +123,14 @@ class Claims:
         return reduce(np.add, (blocks[source.name] for source in self.sources(claim)))
 
 
-def sketch_mask(masks: Masks, claim: Claim, block: int, rows: int) -> Ring:
-    """One row block of A."""
-    key = derive(masks.seeds[claim.witness], "sketch mask", claim.name)
-    return expand(key, (SKETCH_COLUMNS, rows), block)
+def sketch_key(masks: Masks, claim: Claim) -> bytes:
+    return derive(masks.seeds[claim.witness], "sketch mask", claim.name)
+
+
+def sketch_masks(keys: Sequence[bytes], block: int, rows: int) -> Ring:
+    """One row block of A for each `sketch_key`: (keys, columns, rows)."""
+    widths = [SKETCH_COLUMNS] * len(keys)
+    return expand_side_by_side(keys, widths, rows, block).reshape(-1, SKETCH_COLUMNS, rows)
 
 
 def sketch_blind(masks: Masks, claim: Claim, owner: int) -> Ring:
@@ -164,6 +168,14 @@ class Challenge:
         plus, minus = np.unpackbits(random).view(np.int8).reshape(2, PROBES, rows)
         probes: Ring = (plus - minus).astype(np.int64).view(np.uint64)
         return probes
+
+
+def beside_negated(block: Ring, labels: Ring) -> Ring:
+    """The label claim's U = [U_0, -P], or its R = [R_0, -L]."""
+    both = np.empty((len(block) + len(labels), block.shape[1]), np.uint64)
+    both[: len(block)] = block
+    np.negative(labels, out=both[len(block) :])
+    return both
 
 
 def stacked_sketch(claims: Sequence[Claim], challenges: Mapping[str, Challenge]) -> Ring:

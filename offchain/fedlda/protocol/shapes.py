@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 from msgspec import Meta
@@ -71,6 +72,14 @@ class Shapes:
 
     def checked_width(self, seat: int) -> int:
         return self.stated[seat].width + CHECK_COLUMNS
+
+    @cached_property
+    def checked_widths(self) -> list[int]:
+        return list(map(self.checked_width, self.seats))
+
+    def checked_span(self, seat: int) -> slice:
+        """Where a party's columns lie among everyone's, when each has its check columns."""
+        return slice(sum(self.checked_widths[:seat]), sum(self.checked_widths[: seat + 1]))
 
     def span(self, seat: int) -> slice:
         """Where a party's columns lie among everyone's."""

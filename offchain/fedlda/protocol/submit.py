@@ -73,6 +73,8 @@ class Plan:
     checks: Ring  # K'
     challenges: dict[str, Challenge]  # of the claims that we witness
     pad_key: bytes | None
+    owned: list[Claim]  # those with columns of ours
+    sketch_keys: dict[str, bytes]  # of each A that goes into those, or into a claim that we witness
 
 
 def _challenge_seed(me: Identity, claim: Claim) -> bytes:
@@ -87,7 +89,13 @@ def plan_submit(me: Identity, shapes: Shapes, masks: Masks, prepared: Preparatio
         for claim in claims.witnessed_by(me.seat)
     }
     pad_key = opening_of(me).pad_key(me.job) if me.seat == INITIATOR else None
-    return Plan(me.seat, shapes, claims, masks, prepared.to_ring, checks, challenges, pad_key)
+    owned = [claim for claim in claims if me.seat in claim.widths]
+    used = [
+        one for claim in (*owned, *claims.witnessed_by(me.seat)) for one in claims.sources(claim)
+    ]
+    sketch_keys = {claim.name: proofs.sketch_key(masks, claim) for claim in claims if claim in used}
+    secrets = checks, challenges, pad_key
+    return Plan(me.seat, shapes, claims, masks, prepared.to_ring, *secrets, owned, sketch_keys)
 
 
 def indicators(codes: Codes, classes: int) -> Ring:
@@ -107,38 +115,12 @@ def to_ring(plan: Plan, encoded: Floats) -> Ring:
 def mask_block(plan: Plan, block: int, checked: Ring, labels: Ring) -> tuple[Ring, Products]:
     """One row block to send, and its terms of the sums. `labels` is Y or, at a participant, L."""
     me, shapes, claims, rows = plan.seat, plan.shapes, plan.claims, checked.shape[1]
-    data = checked[:-CHECK_COLUMNS]
-    sent = np.empty((rows_width(shapes, claims, me), rows), np.uint64)
-    masked = sent[: len(checked)]
+    sent = np.empty((len(checked) + SKETCH_COLUMNS * len(plan.challenges), rows), np.uint64)
+    masks, data = plan.masks.row_masks(shapes.checked_widths, rows, block), checked[:-CHECK_COLUMNS]
+    masked = np.add(masks[shapes.checked_span(me)], checked, out=sent[: len(checked)])
     pad = expand(plan.pad_key, (shapes.label_width, rows), block) if plan.pad_key else None
 
-    def mask_of(seat: int) -> Ring:
-        return plan.masks.row_mask(seat, shapes.checked_width(seat), rows, block)
-
-    np.add(mask_of(me), checked, out=masked)
-    products: Products = {}
-    sketched: dict[str, Ring] = {}  # T
-
-    def witness(claim: Claim | None, *columns: Ring) -> None:
-        if claim and claim.witness == me:
-            mask = np.vstack(columns) if columns[1:] else columns[0]
-            challenge = plan.challenges[claim.name]
-            sketched[claim.name] = combine(challenge.sketch, mask)
-            probes = challenge.probes(block, rows)
-            products[f"Q'R {claim.name}", 0] = cross(probes, mask[-claim.probed :])
-
-    for peer in shapes.seats:
-        if peer == me:
-            continue
-        mask = mask_of(peer)
-        products[f"V {peer}", 0] = cross(mask, masked) if peer < me else cross(checked, mask)
-        witness(claims.own.get(peer), mask[:-CHECK_COLUMNS])
-        if pad is not None:
-            products[f"C {peer}", 0] = cross(pad, mask)
-        if peer == INITIATOR and claims.labels and claims.labels.witness == me:
-            witness(claims.labels, mask[:-CHECK_COLUMNS], -labels)
-            products["1'L", 0] = labels.sum(axis=1)
-
+    products = _with_masks(plan, masks, checked, masked, pad)
     if me == INITIATOR:
         products["Y'F", 0], products["counts", 0] = cross(labels, data), labels.sum(axis=1)
     else:
@@ -146,24 +128,52 @@ def mask_block(plan: Plan, block: int, checked: Ring, labels: Ring) -> tuple[Rin
     if own := claims.own.get(me):
         products |= own.by_fold("B", block, data, data)
 
-    sketch_masks: dict[str, Ring] = {}  # A
-    streams = iter(sent[len(checked) :].reshape(-1, SKETCH_COLUMNS, rows))
-    for claim in (claim for claim in claims if me in (*claim.widths, claim.witness)):
-        for source in claims.sources(claim):
-            if source.name not in sketch_masks:
-                sketch_masks[source.name] = proofs.sketch_mask(plan.masks, source, block, rows)
-        if me in claim.widths:
-            table = masked[:-CHECK_COLUMNS]
-            table = (
-                np.vstack([table, -pad]) if claim is claims.labels and pad is not None else table
-            )
-            products |= claim.by_fold("M", block, claims.summed(claim, sketch_masks), table)
-        if me == claim.witness:
-            sketch = claims.summed(claim, sketched)
-            products |= claim.by_fold("T'T", block, sketch, sketch)
-            if claim is not claims.cross:
-                np.add(sketch, sketch_masks[claim.name], out=next(streams))  # D
+    drawn = proofs.sketch_masks(list(plan.sketch_keys.values()), block, rows)
+
+    def sketch_mask(claim: Claim) -> Ring:
+        """A. A claim's sources lie side by side in `drawn`."""
+        sources = claims.sources(claim)
+        theirs = drawn[list(plan.sketch_keys).index(sources[0].name) :][: len(sources)]
+        summed: Ring = theirs.sum(axis=0) if sources[1:] else theirs[0]
+        return summed
+
+    for claim in plan.owned:
+        table = masked[:-CHECK_COLUMNS]
+        if claim is claims.labels and pad is not None:
+            table = proofs.beside_negated(table, pad)
+        products |= claim.by_fold("M", block, sketch_mask(claim), table)
+
+    sketched: dict[str, Ring] = {}  # T
+    streams = sent[len(checked) :].reshape(-1, SKETCH_COLUMNS, rows)
+    for claim, stream in zip(claims.witnessed_by(me), streams, strict=True):
+        (owner,), challenge = claim.widths, plan.challenges[claim.name]
+        mask = masks[shapes.checked_span(owner)][:-CHECK_COLUMNS]
+        if claim is claims.labels:
+            mask, products["1'L", 0] = proofs.beside_negated(mask, labels), labels.sum(axis=1)
+        sketch = sketched[claim.name] = combine(challenge.sketch, mask)
+        np.add(sketch, sketch_mask(claim), out=stream)  # D
+        products |= claim.by_fold("T'T", block, sketch, sketch)
+        probes = challenge.probes(block, rows)
+        products[f"Q'R {claim.name}", 0] = cross(probes, mask[-claim.probed :])
+    if claims.cross and me == claims.cross.witness:
+        sketch = claims.summed(claims.cross, sketched)
+        products |= claims.cross.by_fold("T'T", block, sketch, sketch)
     return sent, products
+
+
+def _with_masks(plan: Plan, masks: Ring, checked: Ring, masked: Ring, pad: Ring | None) -> Products:
+    """The terms of each V and C. One product with many masks is quicker than one with each."""
+    shapes, own = plan.shapes, plan.shapes.checked_span(plan.seat)
+    earlier, later = masks[: own.start], masks[own.stop :]
+    with_earlier, with_later = cross(earlier, masked), {"V": cross(checked, later)}
+    if pad is not None:
+        with_later["C"] = cross(pad, later)
+    products = {(f"V {e}", 0): with_earlier[shapes.checked_span(e)] for e in range(plan.seat)}
+    for f in shapes.seats[plan.seat + 1 :]:
+        span = shapes.checked_span(f)
+        for symbol, product in with_later.items():
+            products[f"{symbol} {f}", 0] = product[:, span.start - own.stop : span.stop - own.stop]
+    return products
 
 
 def send_sums(me: Identity, plan: Plan, prepared: Preparation, products: Products) -> Draft:

@@ -85,7 +85,7 @@ def multiply_block(plan: Plan, block: int, received: Sequence[Ring]) -> Products
         pad = expand(plan.pad_key, (shapes.label_width, rows), block)
         products |= {(f"P'U {f}", 0): cross(pad, masked[f]) for f in shapes.seats[1:]}
         products["1'P", 0] = pad.sum(axis=1)
-        tables[claims.labels.name] = np.vstack([masked[INITIATOR][:-CHECK_COLUMNS], -pad])
+        tables[claims.labels.name] = proofs.beside_negated(masked[INITIATOR][:-CHECK_COLUMNS], pad)
 
     sketched, witnessed = {}, {}  # U J and D
     for seat, sent in enumerate(received):
