@@ -1,5 +1,6 @@
 """Settings that suit a process of our own, and that a library should not impose on its caller."""
 
+import ctypes
 import gc
 import os
 import sys
@@ -14,6 +15,9 @@ _PAIRINGS = (
     "py_ecc.optimized_bls12_381.optimized_pairing",
     "py_ecc.optimized_bn128.optimized_pairing",
 )
+# For glibc's mallopt: one heap for all threads, which serves arrays of up to 30 MB and keeps 128 MB
+# that are free. Otherwise the arrays of each row block go back to the kernel, and are zeroed anew.
+_ALLOCATOR = {-8: 1, -3: 30 << 20, -1: 128 << 20}  # M_ARENA_MAX, M_MMAP_THRESHOLD, M_TRIM_THRESHOLD
 
 
 class _Deferred(ModuleType):
@@ -36,3 +40,6 @@ def tune_process() -> None:
     gc.set_threshold(200_000)  # or the collector would walk the libraries again and again
     for name in _PAIRINGS:
         sys.modules.setdefault(name, _Deferred(name))
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for setting, value in _ALLOCATOR.items():
+            mallopt(setting, value)
