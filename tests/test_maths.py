@@ -129,7 +129,7 @@ def test_auc_and_ks_with_ties(seed):
     labels = np.arange(60, dtype=np.uint8) % 2
     scores = (rng.normal(size=60) + rng.normal() * labels).round()
     odds = classify.log_odds(scores[:, None], np.array([[0.0], [1.0]]), np.ones(2) / 2)
-    found = classify.quality_of_odds(odds, labels)
+    found = classify.ranking(odds[:, 1] - odds[:, 0], labels)
     assert found["auc"] == pytest.approx(roc_auc_score(labels, scores))
     gap = stats.ks_2samp(scores[::2], scores[1::2], method="asymp").statistic
     assert found["ks"] == pytest.approx(gap)

@@ -9,9 +9,12 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 from sklearn import metrics
 
+from fedlda.encoding.model import Decision
 from fedlda.maths import classify
 from fedlda.maths.calibration import Calibration, calibrate
-from fedlda.maths.validation import Gain, accuracy_gain, auc_gain, gain, roc_points, score_bands
+from fedlda.maths.validation import Gain, accuracy_gain, auc_gain, roc_points, score_bands
+from fedlda.report.quality import HELD_OUT
+from fedlda.report.scores import Outcomes, Scored
 
 
 def as_odds(scores):
@@ -28,11 +31,10 @@ def tied_scores(rows=300, seed=0):
 def test_auc_and_ks_are_scipys():
     scores, _, positive = tied_scores()
     sides = scores[positive], scores[~positive]
-    assert classify.quality_of_odds(as_odds(scores), positive.astype(np.uint8)) == pytest.approx(
+    assert classify.ranking(scores, positive.astype(np.uint8)) == pytest.approx(
         {
             "auc": stats.mannwhitneyu(*sides).statistic / len(sides[0]) / len(sides[1]),
             "ks": stats.ks_2samp(*sides).statistic,
-            "accuracy": metrics.accuracy_score(positive, scores > 0),
         }
     )
 
@@ -44,7 +46,7 @@ def test_the_gain_in_auc_agrees_with_a_paired_bootstrap():
         a, b = (stats.rankdata(s[rows])[positive[rows]].mean() for s in (scores, baseline))
         return (a - b) / np.sum(~positive[rows])
 
-    found = gain(as_odds(scores), as_odds(baseline), positive.astype(np.uint8))
+    found = auc_gain(scores, baseline, positive)
     aucs = [metrics.roc_auc_score(positive, s) for s in (scores, baseline)]
     assert found.value == pytest.approx(aucs[0] - aucs[1])
     draws = [difference(rows) for rows in np.random.default_rng(0).integers(300, size=(1000, 300))]
@@ -70,12 +72,22 @@ def test_the_interval_of_accuracy_covers_the_truth(rows):
     assert 0.93 < np.mean([one.low <= 0.15 <= one.high for one in found]) < 0.975
 
 
+def test_past_two_classes_the_gain_is_in_accuracy_over_all_the_rows():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=9001).astype(np.uint8)
+    decision = Decision(priors=[1 / 3] * 3, centroids=np.eye(3).tolist())
+    rows = [np.eye(3)[labels] + spread * rng.normal(size=(9001, 3)) for spread in (0.5, 2)]
+    found = Outcomes(HELD_OUT, *(Scored(decision, it) for it in rows), labels).quality()
+    pooled, alone = (metrics.accuracy_score(labels, it.argmax(axis=1)) for it in rows)
+    assert (found.pooled, found.alone) == ({"accuracy": pooled}, {"accuracy": alone})
+    assert found.gain.value == pytest.approx(pooled - alone)
+
+
 def test_gains_on_too_little():
     scores, flags = np.arange(4.0), np.arange(4) == 3
     assert auc_gain(scores, -scores, flags) == Gain(1, -1, 1)
     assert auc_gain(scores, scores, scores > 1) == Gain(0, 0, 0)
     assert auc_gain(scores, scores, scores > 9) is accuracy_gain(flags[:0], flags[:0]) is None
-    assert gain(np.eye(3), np.ones((3, 3)), np.arange(3)).value == pytest.approx(2 / 3)
 
 
 def test_roc_points_are_scikit_learns():

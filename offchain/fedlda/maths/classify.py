@@ -17,14 +17,11 @@ def probabilities(odds: Floats) -> Floats:
     return shares
 
 
-def quality_of_odds(odds: Floats, labels: Codes) -> dict[str, float]:
-    """Accuracy; and for two classes that both occur, AUC and KS."""
-    figures = {"accuracy": float(np.mean(odds.argmax(axis=1) == labels))}
-    return _ranking(odds[:, 1] - odds[:, 0], labels) | figures if odds.shape[1] == 2 else figures
+def ranking(scores: Floats, labels: Codes) -> dict[str, float]:
+    """AUC and KS, if both classes occur.
 
-
-def _ranking(scores: Floats, labels: Codes) -> dict[str, float]:
-    """SciPy's `mannwhitneyu` and `ks_2samp` agree, but take five times as long, and load slowly."""
+    SciPy's `mannwhitneyu` and `ks_2samp` agree, but take five times as long, and load slowly.
+    """
     first, second = np.sort(scores[labels == 0]), np.sort(scores[labels == 1])
     if not (len(first) and len(second)):
         return {}

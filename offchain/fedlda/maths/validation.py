@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from fedlda.maths.arrays import Codes, Flags, Floats
+from fedlda.maths.arrays import Flags, Floats
 
 _UPPER = 0.975  # of a two-sided 95% interval
 _NORMAL_UPPER = 1.959963984540054
@@ -25,16 +25,6 @@ class Band(msgspec.Struct, frozen=True):
     high: float
     predicted: float
     observed: float
-
-
-def gain(odds: Floats, baseline: Floats, labels: Codes) -> Gain | None:
-    """From two models' `log_odds` on the same rows: in AUC, or past two classes in accuracy.
-
-    None if that figure does not exist, for want of rows or of one of two classes.
-    """
-    if odds.shape[1] == 2:
-        return auc_gain(odds[:, 1] - odds[:, 0], baseline[:, 1] - baseline[:, 0], labels == 1)
-    return accuracy_gain(odds.argmax(axis=1) == labels, baseline.argmax(axis=1) == labels)
 
 
 def auc_gain(scores: Floats, baseline: Floats, positive: Flags) -> Gain | None:

@@ -43,7 +43,7 @@ def performance(known: Classifier, outcomes: Outcomes) -> Performance:
     """Past two classes, curves are of each against the rest, and bands of the predicted one."""
     chosen = charts.sample(len(outcomes.labels))
     sample = len(chosen) if len(chosen) < len(outcomes.labels) else None
-    odds, labels = outcomes.pooled[chosen], outcomes.labels[chosen]
+    odds, labels = outcomes.pooled.odds(chosen), outcomes.labels[chosen]
     chances, event = classify.probabilities(odds), event_of(known)
     if event is None:
         commonest = np.sort(np.argsort(-np.bincount(labels), kind="stable")[:_MOST_CURVES])
@@ -53,7 +53,7 @@ def performance(known: Classifier, outcomes: Outcomes) -> Performance:
         ]
         bands = validation.score_bands(chances.max(axis=1), odds.argmax(axis=1) == labels)
     else:
-        models = [("All parties", odds), ("Initiator alone", outcomes.alone[chosen])]
+        models = [("All parties", odds), ("Initiator alone", outcomes.alone.odds(chosen))]
         lines = [
             (name, charts.colour(place), its[:, event] - its[:, 1 - event], labels == event)
             for place, (name, its) in enumerate(models)

@@ -8,13 +8,15 @@ import polars as pl
 from msgspec.structs import replace
 
 from fedlda.encoding.label_types import typed
-from fedlda.encoding.model import Classifier, Model
+from fedlda.encoding.model import Classifier, Decision, Model
 from fedlda.maths import classify, validation
 from fedlda.maths.arrays import Codes, Flags, Floats, Indices
 from fedlda.maths.calibration import calibrate
 from fedlda.report.quality import HELD_OUT, TRAINING, Quality
 from fedlda.tables.rows import NO_CLASS, Rows, add_parts, components
 from fedlda.tables.text import canonical
+
+_ODDS_ROWS = 4000  # at a time
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,19 +68,44 @@ def labels_of(known: Classifier, rows: Rows) -> Codes:
 
 
 @dataclass(frozen=True, repr=False)
+class Scored:
+    """Rows under one model. With many classes their log odds are too large to keep."""
+
+    decision: Decision
+    reduced: Floats
+
+    def odds(self, rows: Indices | slice = slice(None)) -> Floats:
+        return self.decision.log_odds(self.reduced[rows])
+
+    def predicted(self) -> Indices:
+        starts = range(0, len(self.reduced), _ODDS_ROWS)
+        return np.concatenate([self.odds(slice(at, at + _ODDS_ROWS)).argmax(1) for at in starts])
+
+
+@dataclass(frozen=True, repr=False)
 class Outcomes:
-    """Rows of a class that the model knows, with its log odds and those of its baseline."""
+    """Rows of a class that the model knows, under the model and under its baseline."""
 
     measured_on: str
-    pooled: Floats
-    alone: Floats
+    pooled: Scored
+    alone: Scored
     labels: Codes
 
     def quality(self) -> Quality:
-        given = self.pooled, self.alone, self.labels
-        gain = None if self.measured_on == TRAINING else validation.gain(*given)
-        pooled, alone = (classify.quality_of_odds(odds, self.labels) for odds in given[:2])
-        return Quality(self.measured_on, len(self.labels), pooled, alone, gain)
+        """Accuracy; and for two classes, AUC and KS. A gain is in AUC where there is one."""
+        models, labels, gain = (self.pooled, self.alone), self.labels, None
+        hits = [model.predicted() == labels for model in models]
+        figures = [{"accuracy": float(own.mean())} for own in hits]
+        if len(self.pooled.decision.priors) == 2:
+            scores = [np.diff(model.odds())[:, 0] for model in models]
+            figures = [
+                classify.ranking(s, labels) | f for s, f in zip(scores, figures, strict=True)
+            ]
+            if self.measured_on != TRAINING:
+                gain = validation.auc_gain(scores[0], scores[1], labels == 1)
+        elif self.measured_on != TRAINING:
+            gain = validation.accuracy_gain(*hits)
+        return Quality(self.measured_on, len(labels), figures[0], figures[1], gain)
 
 
 def outcomes_of(model: Model, projected: Projected, measured_on: str) -> Outcomes | None:
@@ -88,8 +115,8 @@ def outcomes_of(model: Model, projected: Projected, measured_on: str) -> Outcome
     if not (labelled := labels != NO_CLASS).any():
         return None
     chosen = slice(None) if labelled.all() else labelled
-    pooled = model.classifier.log_odds(projected.whole[chosen])
-    alone = model.baseline.log_odds(projected.alone[chosen])
+    pooled = Scored(model.classifier, projected.whole[chosen])
+    alone = Scored(model.baseline, projected.alone[chosen])
     return Outcomes(measured_on, pooled, alone, labels[chosen])
 
 
@@ -97,6 +124,6 @@ def calibrated(model: Model, held_out: Projected) -> Model:
     assert model.classifier and model.baseline
     if not (seen := outcomes_of(model, held_out, HELD_OUT)):
         return model
-    classifier = replace(model.classifier, calibration=calibrate(seen.pooled, seen.labels))
-    baseline = replace(model.baseline, calibration=calibrate(seen.alone, seen.labels))
+    classifier = replace(model.classifier, calibration=calibrate(seen.pooled.odds(), seen.labels))
+    baseline = replace(model.baseline, calibration=calibrate(seen.alone.odds(), seen.labels))
     return replace(model, classifier=classifier, baseline=baseline)

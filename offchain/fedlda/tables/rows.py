@@ -125,11 +125,18 @@ class Rows:
 def add_parts(parts: Sequence[tuple[Rows, Floats, Model]]) -> Floats:
     """The sum of several parties' parts for the same job's rows, in the first party's order."""
     (first, own, _), *others = parts
-    whole = own.copy(order="F")
+    whole, taken = own.copy(order="F"), np.empty(len(own))
     for rows, part, model in others:
-        places, unknown = first.from_job(rows.places), model.presence_part(held=False)
+        places, unknown = (
+            first.from_job(rows.places).astype(np.intp),
+            model.presence_part(held=False),
+        )
+        lacking = np.flatnonzero(places < 0)
         for total, column, otherwise in zip(whole.T, part.T, unknown, strict=True):
-            total += np.append(column, otherwise).take(places)
+            if len(column):
+                column.take(places, out=taken, mode="clip")
+            taken[lacking] = otherwise
+            total += taken
     return whole
 
 
