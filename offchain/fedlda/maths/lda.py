@@ -1,6 +1,7 @@
 """Linear discriminant analysis from scatter matrices."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -39,7 +40,7 @@ class Moments:
         """M, such that M'M = Sb / n."""
         return self.means * np.sqrt(self.counts / self.rows)[:, None]
 
-    @property
+    @cached_property
     def within(self) -> Floats:
         """Sw / n."""
         root = self.between_root

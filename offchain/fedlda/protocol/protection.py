@@ -117,7 +117,9 @@ def _clean_products(noisy: Noisy) -> tuple[Floats, Floats]:
     most = max(np.linalg.eigvalsh(doubt[span, span]).max() for span in spans)
     floor = float(np.clip(2 * np.sqrt(most), 1e-6, _MOST_FLOOR))
     if not is_above(products, floor):
-        products = _spectral(products, lambda values: values.clip(floor))
+        values, vectors = np.linalg.eigh(products)
+        low = vectors[:, values < floor]
+        products += low * (floor - values[values < floor]) @ low.T
     # Adding the doubt keeps W from leaning on correlations that are not known.
     return products + doubt, doubt
 
@@ -137,8 +139,12 @@ def denoise(noisy: Noisy) -> tuple[Moments, float]:
     products, doubt = _clean_products(noisy)
     # Directions in which the noise has unit variance, and the rows' own scatter is `strength`.
     root = noisy.noise_root * np.sqrt(1 - 1 / classes)
-    inverse = np.linalg.inv(root)
-    strength, basis = np.linalg.eigh(inverse @ products @ inverse)
+    inverse, scaled = np.zeros(root.shape), products.copy()
+    for span in noisy.spans:  # the root has a block for each party, and is zero elsewhere
+        inverse[span, span] = own = np.linalg.inv(root[span, span])
+        scaled[span] = own @ scaled[span]
+        scaled[:, span] = scaled[:, span] @ own
+    strength, basis = np.linalg.eigh(scaled)
     strength = strength.clip(_SLIVER**2)
     seen = (noisy.class_sums - np.outer(counts, noisy.mean)) @ inverse @ basis
 

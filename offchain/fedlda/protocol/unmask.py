@@ -6,6 +6,7 @@ S'E_f   = G_f - P'U_f + C_f
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -112,7 +113,7 @@ class Scatter:
     standardising: Standardising
     digest: bytes  # of the exact sums, which are the same on every machine
 
-    @property
+    @cached_property
     def moments(self) -> Moments:
         rows = self.counts.sum()
         return Moments.from_sums(self.products * rows, self.class_sums * np.sqrt(rows), self.counts)
