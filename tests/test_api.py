@@ -1,15 +1,18 @@
 import asyncio
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from threadpoolctl import threadpool_info
 
 import fedlda
 from fedlda.compute import open_executor
+from fedlda.compute.tuning import TUNING, cores
 from helpers import assert_same_up_to_sign, fit, in_people_order, people, write_csvs
 from nodes import ROOT
 
@@ -70,3 +73,17 @@ def test_jobs_that_overlap_leave_the_callers_process_as_it_was():
     assert sys.getswitchinterval() < before
     second.__exit__(None, None, None)
     assert sys.getswitchinterval() == pytest.approx(before, rel=1e-2)
+
+
+def test_any_agents_thread_can_give_a_wide_solve_all_the_cores():
+    def counts():
+        return {found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"}
+
+    def solving(width):
+        with TUNING.dense_algebra(width):
+            return counts()
+
+    before = counts()
+    with open_executor(), ThreadPoolExecutor(1) as agent:
+        assert list(agent.map(solving, [100, 4000, 100])) == [{1}, {cores()}, {1}]
+    assert counts() == before

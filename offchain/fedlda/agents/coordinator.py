@@ -11,7 +11,7 @@ from fedlda.agents.workplace import Workplace
 from fedlda.files import write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import Phase
-from fedlda.protocol import matching, publish, solve
+from fedlda.protocol import matching, publish
 from fedlda.report.summary import Summary, parties_of, summarise
 from fedlda.wire.sections import Draft
 
@@ -28,7 +28,7 @@ def coordinate(
 
         def solved(_: object) -> Draft:
             scatter = solving.scatter(inbox, workplace.executor)
-            return publish.publish(me, solve.solve(inbox.shapes, scatter, seeds.noise))
+            return publish.publish(me, solving.solution(inbox, scatter, seeds.noise))
 
         with member.taking_part():
             member.collect(Phase.TAGS)

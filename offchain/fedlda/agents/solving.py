@@ -8,11 +8,13 @@ import numpy as np
 from fedlda.agents.inbox import Inbox
 from fedlda.agents.spans import Span, spans_of
 from fedlda.compute.executor import Executor
+from fedlda.compute.tuning import TUNING
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.ring import add_up
-from fedlda.protocol import guards, matching, unmask
+from fedlda.protocol import guards, matching, solve, unmask
 from fedlda.protocol.matching import Match
 from fedlda.protocol.proofs import Claims, Products
+from fedlda.protocol.solve import Solution
 from fedlda.protocol.submit import rows_width
 from fedlda.protocol.unmask import Scatter
 from fedlda.store.reading import SectionReader
@@ -50,9 +52,15 @@ def scatter(inbox: Inbox, executor: Executor) -> Scatter:
     spans = spans_of(executor, shapes.rows, max(widths))
     work = partial(multiply_span, plan, readers)
     terms = add_up(executor.map(work, spans, label="Multiplying masked rows"))
-    found = unmask.unmask(job, plan, sent, terms)
+    with TUNING.dense_algebra(sum(shapes.widths)):
+        found = unmask.unmask(job, plan, sent, terms)
     guards.check_counts(shapes, found.counts)
     return found
+
+
+def solution(inbox: Inbox, found: Scatter, noise_seed: bytes) -> Solution:
+    with TUNING.dense_algebra(len(found.products)):
+        return solve.solve(inbox.shapes, found, noise_seed)
 
 
 def multiply_span(plan: unmask.Plan, readers: Sequence[SectionReader], span: Span) -> Products:

@@ -17,7 +17,7 @@ from fedlda.maths.arrays import Floats
 from fedlda.maths.budget import DELTA
 from fedlda.maths.lda import Projection
 from fedlda.maths.shapley import NoShares
-from fedlda.protocol import publish, solve
+from fedlda.protocol import publish
 from fedlda.protocol.join import check_keys
 from fedlda.protocol.matching import alignment_digest
 from fedlda.protocol.proofs import Claims
@@ -154,7 +154,7 @@ class Replay:
         self.note_unmasked()
         self._note_proven(Claims.of(shapes))
         self.checks.append(passed("guards", "The shapes and counts pass those of these terms."))
-        ours = solve.solve(shapes, scatter, inbox.seeds.noise)
+        ours = solving.solution(inbox, scatter, inbox.seeds.noise)
         figures = ours.projection, ours.worth, ours.noise_share
         self.recomputed = Recomputed(shapes.rows, shapes.classes, shapes.columns, *figures)
         if Phase.REDUCE in begun:

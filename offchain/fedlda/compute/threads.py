@@ -1,18 +1,14 @@
 """Heavy work on this machine's cores. The work releases the interpreter's lock."""
 
-import os
-import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from fedlda.compute.executor import Held, Output, Tracker
+from fedlda.compute.tuning import TUNING, cores
 from fedlda.maths.arrays import Indices
 from fedlda.maths.cells import gather
 
@@ -53,37 +49,11 @@ class Threads:
         return work(list(held))
 
 
-class _Tuning:
-    """Settings of the whole process. They hold from the first job's start to the last job's end."""
-
-    def __init__(self) -> None:
-        self._lock, self._jobs, self._undo = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._jobs:
-                # BLAS's own threads would spin against ours, and ours queue behind plain Python.
-                self._undo.enter_context(threadpool_limits(1, "blas"))
-                self._undo.callback(sys.setswitchinterval, sys.getswitchinterval())
-                sys.setswitchinterval(0.001)
-            self._jobs += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._jobs -= 1
-            if not self._jobs:
-                self._undo.close()
-
-
-_TUNING = _Tuning()
-
-
 @contextmanager
 def threads(track: Tracker) -> Iterator[Threads]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool = ThreadPoolExecutor(cores, "fedlda")
+    pool = ThreadPoolExecutor(cores(), "fedlda")
     try:
-        with _TUNING:
+        with TUNING:
             yield Threads(pool, track)
     finally:
         pool.shutdown(cancel_futures=True)
