@@ -1,8 +1,9 @@
 """Derived keys, commitments, and the expansion of a key into random matrices."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from typing import TypeAlias
 
 import cbor2
 import numpy as np
@@ -17,18 +18,27 @@ _FRAMING = "fedlda/1"  # names this encoding; the version of a job goes into its
 _ZEROS = memoryview(bytes(1 << 20))
 _GCM_SKIPS = 32  # bytes: its counter starts at 2
 
+Field: TypeAlias = bytes | memoryview | int | str  # a memoryview must be of single bytes
 
-def frame(purpose: str, *fields: bytes | int | str) -> bytes:
-    """The one encoding of a labelled list: no two lists give the same bytes."""
-    framed = []
+
+def _framed(purpose: str, fields: Sequence[Field]) -> Iterator[bytes | memoryview]:
     for field in (_FRAMING, purpose, *fields):
-        data = field if isinstance(field, bytes) else str(field).encode()
-        framed += [len(data).to_bytes(8), data]
-    return b"".join(framed)
+        data = field if isinstance(field, bytes | memoryview) else str(field).encode()
+        yield len(data).to_bytes(8)
+        yield data
 
 
-def commit(purpose: str, *fields: bytes | int | str) -> bytes:
-    return hashlib.sha256(frame(purpose, *fields)).digest()
+def frame(purpose: str, *fields: Field) -> bytes:
+    """The one encoding of a labelled list: no two lists give the same bytes."""
+    return b"".join(_framed(purpose, fields))
+
+
+def commit(purpose: str, *fields: Field) -> bytes:
+    """The hash of `frame`, without a copy of a large field."""
+    hasher = hashlib.sha256()
+    for part in _framed(purpose, fields):
+        hasher.update(part)
+    return hasher.digest()
 
 
 def commit_document(purpose: str, plain: object) -> bytes:
@@ -36,7 +46,7 @@ def commit_document(purpose: str, plain: object) -> bytes:
     return commit(purpose, cbor2.dumps(plain, canonical=True))
 
 
-def derive(secret: bytes, purpose: str, *fields: bytes | int | str) -> bytes:
+def derive(secret: bytes, purpose: str, *fields: Field) -> bytes:
     return HKDF(hashes.SHA256(), KEY_BYTES, None, frame(purpose, *fields)).derive(secret)
 
 

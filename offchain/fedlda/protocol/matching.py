@@ -113,12 +113,17 @@ def match(
         places, found = tags.locate(theirs, first)
         indices.append(np.where(found, places, np.int32(-1)))
         chosen &= found | keep_unmatched
-    rows = np.flatnonzero(chosen).astype(np.uint64)
+    rows = np.flatnonzero(chosen).view(np.uint64)
     last = np.zeros(len(rows), bool) if held_out is None else held_out[chosen]
     # One sort key holds the mark, random bits and the row, so every machine gets the same order.
     row_bits = np.uint64((1 << len(first).bit_length()) - 1)
-    keys = expand(order_seed, rows.shape) >> np.uint64(1) & ~row_bits | rows
-    order = (np.sort(keys | last.astype(np.uint64) << np.uint64(63)) & row_bits).view(np.int64)
+    keys = expand(order_seed, rows.shape)
+    keys >>= np.uint64(1)
+    keys &= ~row_bits
+    keys |= rows
+    keys[last] |= np.uint64(1 << 63)
+    keys.sort()
+    order = np.bitwise_and(keys, row_bits, out=keys).view(np.int64)
     extent = Extent(int(np.count_nonzero(~last)), int(np.count_nonzero(last)))
     return Match(extent, [own.take(order) for own in indices])
 
@@ -174,4 +179,4 @@ def align(
 
 def alignment_digest(job: Job, ordered: Ring) -> bytes:
     """Tags are keyed, so this tells an outsider nothing, and the auditor can check it."""
-    return commit("alignment", job.id, ordered.tobytes())
+    return commit("alignment", job.id, messages.view(ordered))

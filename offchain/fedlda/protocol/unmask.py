@@ -172,7 +172,7 @@ def unmask(job: Job, plan: Plan, sent: Sequence[Submission], terms: Products) ->
         counts.astype(np.int64),
         [to_floats(sent[seat]["B"]) / LENGTH**2 for seat in claims.own],
         Standardising(root, sum(shapes.columns)),
-        commit("scatter", job.id, products.tobytes(), class_sums.tobytes(), counts.tobytes()),
+        commit("scatter", job.id, *map(messages.view, (products, class_sums, counts))),
     )
     _check_possible(shapes, scatter.moments)
     return scatter
