@@ -24,8 +24,10 @@ def test_ring_products_equal_numpys(seed, left, right, rows):
     a, b = (rng.integers(2**64, size=(width, rows), dtype=np.uint64) for width in (left, right))
     assert np.array_equal(ring.cross(a, b), a @ b.T)
     assert np.array_equal(ring.cross(a, a), a @ a.T)
-    cut = slice(*rng.integers(rows + 1, size=2))
-    assert np.array_equal(ring.cross(a, b, cut), a[:, cut] @ b[:, cut].T)
+    bounds = sorted(rng.integers(rows + 1, size=4).tolist())
+    for other in (a, b):
+        expected = [a[:, cut] @ other[:, cut].T for cut in map(slice, bounds, bounds[1:])]
+        assert np.array_equal(ring.cross_by_runs(a, other, bounds), expected)
     weights = rng.integers(2**64, size=(right, left), dtype=np.uint64)
     assert np.array_equal(ring.combine(weights, a), weights @ a)
 
@@ -56,6 +58,9 @@ def test_no_kernel_reads_outside_its_table():
             cells.columns_of(table, np.array([row]))
     with pytest.raises(IndexError):
         cells.Rules([cells.Rule(2)]).apply(table, np.array([0]))
+    for bounds in ([-1, 2], [0, 3], [2, 1]):
+        with pytest.raises(ValueError, match="outside"):
+            ring.cross_by_runs(table, table, bounds)
 
 
 def test_a_processor_without_wide_multiplies_gives_the_same_bits():

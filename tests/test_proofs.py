@@ -164,7 +164,8 @@ def test_folds_do_not_depend_on_the_row_blocks(rows, folds):
     claim, found = Claim("", Reason.OWN_BLOCK, 0, {}, rows, min(folds, rows)), np.full(rows, -1)
     for block, start in enumerate(range(0, rows, BLOCK_ROWS)):
         part = found[start : start + BLOCK_ROWS]
-        for fold, cut in claim.cuts(block, len(part)):
+        met, bounds = claim.cuts(block, len(part))
+        for fold, cut in zip(met, map(slice, bounds, bounds[1:]), strict=True):
             part[cut] = fold
     sizes = np.diff(np.arange(claim.folds + 1) * rows // claim.folds)
     assert np.array_equal(found, np.repeat(range(claim.folds), sizes))

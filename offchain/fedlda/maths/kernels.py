@@ -51,55 +51,61 @@ def _tile(block: Value, first: Value, size: int, columns: Value, rows: Value) ->
 
 
 @Kernel
-def add_cross(
+def cross(
     code: Code,
     a: Value,
     a_columns: Value,
     b: Value,
     b_columns: Value,
     rows: Value,
-    first: Value,
-    stop: Value,
+    bounds: Value,
+    runs: Value,
     upper: Value,
     out: Value,
 ) -> None:
-    """out += a @ b.T over the rows from `first` up to `stop`.
+    """out[k] += a @ b.T over the rows from `bounds[k]` up to `bounds[k + 1]`.
 
-    `upper` is 1 where `a` is `b`. Then the lower half of `out` is copied from the upper.
+    `upper` is 1 where `a` is `b`. Then the lower half of each result is copied from the upper.
     """
     # The tile is the largest whose sums stay in registers.
     lanes, size = (8, TILE) if _multiplies_words(code) else (4, TILE // 2)
-    whole = stop - ((stop - first) & lanes - 1)
-    padded = b_columns + (TILE - 1) & -TILE
+    height, width = (columns + (TILE - 1) & -TILE for columns in (a_columns, b_columns))
 
-    def add_to(i: Value, j: Value, term: Value) -> None:
-        cell = out + (i * padded + j) * 8
-        cell.store(cell.load(WORD) + term)
+    def cell(run: Value, i: Value, j: Value) -> Value:
+        return out + ((run * height + i) * width + j) * 8
 
-    def add_tile(i: Value, j: Value, strip: Value) -> None:
+    def add_to(place: Value, term: Value) -> None:
+        place.store(place.load(WORD) + term)
+
+    def add_tile(run: Value, i: Value, j: Value, first: Value, stop: Value) -> None:
         tiles = _tile(a, i, size, a_columns, rows), _tile(b, j, size, b_columns, rows)
         sums = {pair: _Product(code, lanes) for pair in product(range(size), repeat=2)}
-        for at in code.range(strip * 8, (strip + STRIP).at_most(whole) * 8, 8 * lanes):
+        for at in code.range(first * 8, stop * 8, 8 * lanes):
             x, y = ([(column + at).load(vector(WORD, lanes)) for column in tile] for tile in tiles)
             for (u, v), running in sums.items():
                 running.add(x[u], y[v])
         for (u, v), running in sums.items():
-            add_to(i + u, j + v, running.total())
+            add_to(cell(run, i + u, j + v), running.total())
 
-    for strip in code.range(first, whole, STRIP):
-        for panel in code.range(0, b_columns, PANEL):
-            for i in code.range(0, a_columns, size):
-                last = (panel + PANEL).at_most(b_columns)
-                for j in code.range(panel.at_least(i * upper), last, size):
-                    add_tile(i, j, strip)
-    for i in code.range(0, (whole < stop).choose(a_columns, 0)):
-        for j in code.range(i * upper, b_columns):
-            for row in code.range(whole, stop):
-                x, y = a + (i * rows + row) * 8, b + (j * rows + row) * 8
-                add_to(i, j, x.load(WORD) * y.load(WORD))
-    for i in code.range(0, a_columns * upper):
-        for j in code.range(0, i):
-            (out + (i * padded + j) * 8).store((out + (j * padded + i) * 8).load(WORD))
+    for run in code.range(0, runs):
+        first, stop = ((bounds + (run + end) * 8).load(WORD) for end in (0, 1))
+        whole = stop - ((stop - first) & lanes - 1)
+        for strip in code.range(first, whole, STRIP):
+            for panel in code.range(0, b_columns, PANEL):
+                for i in code.range(0, a_columns, size):
+                    last = (panel + PANEL).at_most(b_columns)
+                    for j in code.range(panel.at_least(i * upper), last, size):
+                        add_tile(run, i, j, strip, (strip + STRIP).at_most(whole))
+        for i in code.range(0, (whole < stop).choose(a_columns, 0)):
+            for j in code.range(i * upper, b_columns):
+                rest = Total(code, WORD)
+                for row in code.range(whole, stop):
+                    x, y = a + (i * rows + row) * 8, b + (j * rows + row) * 8
+                    rest.add(x.load(WORD) * y.load(WORD))
+                add_to(cell(run, i, j), rest.value)
+        for i in code.range(0, a_columns * upper):
+            for j in code.range(0, i):
+                cell(run, i, j).store(cell(run, j, i).load(WORD))
 
 
 def _combination(number: Any) -> Kernel:

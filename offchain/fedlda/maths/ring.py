@@ -8,20 +8,27 @@ from numpy.typing import NDArray
 
 from fedlda.maths import kernels
 from fedlda.maths.arrays import Floats, Number, Ring, address, plain
+from fedlda.maths.kernels import RUN, TILE
 
 Key = TypeVar("Key")
 
 
-def cross(a: Ring, b: Ring, rows: slice = slice(None)) -> Ring:
-    """The inner product of each column of `a` with each column of `b`, over a run of rows."""
-    if a.shape[1] != b.shape[1]:
-        raise ValueError("blocks differ in rows")
-    square, (first, stop, _) = a is b, rows.indices(a.shape[1])
-    a, b = plain(a, np.uint64), plain(b, np.uint64)
-    out = np.zeros((len(a) + -len(a) % kernels.TILE, len(b) + -len(b) % kernels.TILE), np.uint64)
-    run = a.shape[1], first, max(first, stop)
-    kernels.add_cross(address(a), len(a), address(b), len(b), *run, square, address(out))
-    return out[: len(a), : len(b)]
+def cross(a: Ring, b: Ring) -> Ring:
+    """The inner product of each column of `a` with each column of `b`."""
+    whole: Ring = cross_by_runs(a, b, [0, a.shape[1]])[0]
+    return whole
+
+
+def cross_by_runs(a: Ring, b: Ring, bounds: list[int]) -> Ring:
+    """`cross` over each run of rows from one of the `bounds` up to the next."""
+    square, rows, runs = a is b, a.shape[1], len(bounds) - 1
+    if b.shape[1] != rows or [0, *bounds, rows] != sorted([0, *bounds, rows]):
+        raise ValueError("blocks differ in rows, or a run lies outside them")
+    a, b, ends = plain(a, np.uint64), plain(b, np.uint64), np.array(bounds, np.int64)
+    out = np.zeros((runs, len(a) + -len(a) % TILE, len(b) + -len(b) % TILE), np.uint64)
+    blocks = address(a), len(a), address(b), len(b), rows
+    kernels.cross(*blocks, address(ends), runs, square, address(out))
+    return out[:, : len(a), : len(b)]
 
 
 def combine(weights: NDArray[Number], block: NDArray[Number]) -> NDArray[Number]:
@@ -29,8 +36,8 @@ def combine(weights: NDArray[Number], block: NDArray[Number]) -> NDArray[Number]
     if weights.shape[1] != len(block):
         raise ValueError("weights and block differ in columns")
     kind, rows = block.dtype.type, block.shape[1]
-    if rows % kernels.RUN:
-        return combine(weights, np.pad(block, ((0, 0), (0, -rows % kernels.RUN))))[:, :rows]
+    if rows % RUN:
+        return combine(weights, np.pad(block, ((0, 0), (0, -rows % RUN))))[:, :rows]
     weights, block, out = (
         plain(weights, kind),
         plain(block, kind),

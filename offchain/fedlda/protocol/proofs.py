@@ -21,7 +21,7 @@ from fedlda.crypto.keys import derive, expand, expand_side_by_side
 from fedlda.errors import MemberFault, Reason
 from fedlda.jobs.phases import INITIATOR, SKETCH_COLUMNS
 from fedlda.maths.arrays import Ring
-from fedlda.maths.ring import cross, to_floats
+from fedlda.maths.ring import cross_by_runs, to_floats
 from fedlda.protocol.masks import Masks
 from fedlda.protocol.preparation import LENGTH
 from fedlda.protocol.shapes import Shapes
@@ -57,19 +57,20 @@ class Claim:
     def fault(self, cause: str = "") -> MemberFault:
         return MemberFault(tuple(sorted({*self.widths, self.witness})), self.failure, cause)
 
-    def cuts(self, block: int, rows: int) -> Iterator[tuple[int, slice]]:
-        """The folds that a row block meets, and its rows in each."""
+    def cuts(self, block: int, rows: int) -> tuple[range, list[int]]:
+        """The folds that a row block meets, and the bounds of its rows in them."""
         start = block * BLOCK_ROWS
-        fold = ((start + 1) * self.folds - 1) // self.rows
-        while (first := fold * self.rows // self.folds) < start + rows:
-            stop = (fold + 1) * self.rows // self.folds
-            yield fold, slice(max(first - start, 0), stop - start)
-            fold += 1
+        first, last = (
+            ((row + 1) * self.folds - 1) // self.rows for row in (start, start + rows - 1)
+        )
+        inner = [fold * self.rows // self.folds - start for fold in range(first + 1, last + 1)]
+        return range(first, last + 1), [0, *inner, rows]
 
     def by_fold(self, symbol: str, block: int, a: Ring, b: Ring) -> Products:
         """One row block's terms of a'b."""
-        cuts = self.cuts(block, a.shape[1])
-        return {(f"{symbol} {self.name}", fold): cross(a, b, cut) for fold, cut in cuts}
+        (folds, bounds), name = self.cuts(block, a.shape[1]), f"{symbol} {self.name}"
+        terms = zip(folds, cross_by_runs(a, b, bounds), strict=True)
+        return {(name, fold): term for fold, term in terms}
 
     def stacked(self, symbol: str, products: Products) -> Ring:
         return np.stack([products[f"{symbol} {self.name}", fold] for fold in range(self.folds)])

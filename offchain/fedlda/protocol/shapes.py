@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Annotated
 
 from msgspec import Meta
@@ -80,6 +81,11 @@ class Shapes:
     def checked_span(self, seat: int) -> slice:
         """Where a party's columns lie among everyone's, when each has its check columns."""
         return slice(sum(self.checked_widths[:seat]), sum(self.checked_widths[: seat + 1]))
+
+    def after(self, seat: int) -> dict[int, slice]:
+        """The `checked_span` of each later party, among the later parties' columns alone."""
+        ends = list(accumulate(self.checked_widths[seat + 1 :], initial=0))
+        return dict(zip(self.seats[seat + 1 :], map(slice, ends, ends[1:]), strict=True))
 
     def span(self, seat: int) -> slice:
         """Where a party's columns lie among everyone's."""

@@ -169,10 +169,8 @@ def _with_masks(plan: Plan, masks: Ring, checked: Ring, masked: Ring, pad: Ring 
     if pad is not None:
         with_later["C"] = cross(pad, later)
     products = {(f"V {e}", 0): with_earlier[shapes.checked_span(e)] for e in range(plan.seat)}
-    for f in shapes.seats[plan.seat + 1 :]:
-        span = shapes.checked_span(f)
-        for symbol, product in with_later.items():
-            products[f"{symbol} {f}", 0] = product[:, span.start - own.stop : span.stop - own.stop]
+    for f, span in shapes.after(plan.seat).items():
+        products |= {(f"{symbol} {f}", 0): it[:, span] for symbol, it in with_later.items()}
     return products
 
 

@@ -79,13 +79,14 @@ def multiply_block(plan: Plan, block: int, received: Sequence[Ring]) -> Products
     """One row block's terms of U_e'U_f, of P'U_f, and of the proofs."""
     shapes, claims, rows = plan.shapes, plan.claims, received[0].shape[1]
     masked = [sent[: shapes.checked_width(seat)] for seat, sent in enumerate(received)]
-    pairs = combinations(shapes.seats, 2)
-    products: Products = {(f"U'U {e} {f}", 0): cross(masked[e], masked[f]) for e, f in pairs}
+    # Each is multiplied by all the later parties' at once, and `unmask` cuts the products apart.
+    theirs, products = np.vstack(masked[1:]), Products()
+    for e, next_party in enumerate(shapes.after(INITIATOR).values()):
+        products[f"U'U {e}", 0] = cross(masked[e], theirs[next_party.start :])
     tables = {claim.name: masked[seat][:-CHECK_COLUMNS] for seat, claim in claims.own.items()}
     if plan.pad_key and claims.labels:
         pad = expand(plan.pad_key, (shapes.label_width, rows), block)
-        products |= {(f"P'U {f}", 0): cross(pad, masked[f]) for f in shapes.seats[1:]}
-        products["1'P", 0] = pad.sum(axis=1)
+        products["P'U", 0], products["1'P", 0] = cross(pad, theirs), pad.sum(axis=1)
         tables[claims.labels.name] = proofs.beside_negated(masked[INITIATOR][:-CHECK_COLUMNS], pad)
 
     sketched, witnessed = {}, {}  # U J and D
@@ -139,7 +140,8 @@ def unmask(job: Job, plan: Plan, sent: Sequence[Submission], terms: Products) ->
         proofs.check_length(claim, probed(claim))
         products[span(seat), span(seat)] = sent[seat]["B"].sum(axis=0)
     for e, f in combinations(shapes.seats, 2):
-        block = terms[f"U'U {e} {f}", 0] - sent[e][f"V {f}"] - sent[f][f"V {e}"]
+        masked = terms[f"U'U {e}", 0][:, shapes.after(e)[f]]
+        block = masked - sent[e][f"V {f}"] - sent[f][f"V {e}"]
         block = _without_checks(block, sent[f]["K"], (e, f))
         block = _without_checks(block.T, sent[e]["K"], (e, f))
         products[span(f), span(e)], products[span(e), span(f)] = block, block.T
@@ -182,7 +184,9 @@ def _class_sums(
     plan: Plan, mixers: Ring, sent: Sequence[Submission], terms: Products, f: int
 ) -> Ring:
     """Y'F_f. Each decoy group must be T_t' times the true one."""
-    block = sent[f]["G"] + sent[INITIATOR][f"C {f}"] - terms.get((f"P'U {f}", 0), np.uint64(0))
+    block = sent[f]["G"] + sent[INITIATOR][f"C {f}"]
+    if plan.pad_key:
+        block -= terms["P'U", 0][:, plan.shapes.after(INITIATOR)[f]]
     groups = np.stack(np.split(_without_checks(block, sent[f]["K"], (INITIATOR, f)), len(mixers)))
     true: Ring = groups[plan.opening.position]
     if plan.pad_key and not np.array_equal(groups, mixers.mT @ true):
