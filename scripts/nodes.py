@@ -168,6 +168,7 @@ def _confinement(api: int, port: int) -> dict[str, Any]:
             "Gateway": [],
             "Swarm": [f"/ip4/127.0.0.1/tcp/{port}"],
         },
+        "Internal": {"Bitswap": {"MaxOutstandingBytesPerPeer": 16 << 20}},
         "Bootstrap": [],
         "Discovery": {"MDNS": off},
         "Routing": {"Type": "none", "DelegatedRouters": []},
