@@ -83,11 +83,14 @@ def processes(folder: Path, repeats: int) -> None:
     """The clock stops when the data parties have their results. The verdict may follow."""
     files = make_tables(folder, MILLION)
     with nodes.chain() as url, nodes.swarm(folder, 3) as stores:
-        members = Consortium(folder, url, stores).set_up()
+        chosen = Consortium(folder / "chosen", url, stores).set_up()
+        random = Consortium(folder / "random", url, stores, random_passwords=True).set_up()
         jobs: list[str] = []
 
         @contextmanager
-        def agents(nodes_used: int, scoring: bool = False) -> Iterator[Running]:
+        def agents(
+            members: Consortium, nodes_used: int, scoring: bool = False
+        ) -> Iterator[Running]:
             members.ipfs = stores[:nodes_used]
             for store in stores:
                 for root in nodes.ipfs(store, "pin/ls", type="recursive").json().get("Keys") or ():
@@ -100,14 +103,15 @@ def processes(folder: Path, repeats: int) -> None:
                 yield Running(running, members.out(job, 0).with_suffix(".log"), len(files))
 
         contenders: dict[str, Contender] = {
-            "five processes, three Kubo nodes": partial(agents, 3),
-            "five processes, one Kubo node": partial(agents, 1),
-            "a scoring job, three Kubo nodes": partial(agents, 3, scoring=True),
+            "three Kubo nodes, chosen passwords": partial(agents, chosen, 3),
+            "three Kubo nodes, random passwords": partial(agents, random, 3),
+            "one Kubo node, chosen passwords": partial(agents, chosen, 1),
+            "scoring, three Kubo nodes, chosen passwords": partial(agents, chosen, 3, scoring=True),
             "SPU": spu(folder, files),
             "scikit-learn": pooled(folder, files),
         }
         show("1,000,000 rows on Anvil", race(contenders, repeats), "SPU")
-        certificate = members.out(jobs[0], AUDITOR) / "certificate.json"
+        certificate = chosen.out(jobs[0], AUDITOR) / "certificate.json"
         checks = {
             "verify": command(folder / "out", *FEDLDA, "verify", certificate, "--rpc", url),
             "--help": command(folder / "out", *FEDLDA, "--help"),
