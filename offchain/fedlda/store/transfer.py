@@ -24,7 +24,6 @@ SILENCE = 30  # seconds for which a node may say nothing, beyond any that it was
 LARGEST_BLOCK = 4 << 20  # no larger one can cross between nodes
 _WAKE_BYTES = 1 << 18
 _MESSAGE_BYTES = 1 << 12
-_LINK_TAG = 42
 
 
 class Declined(Exception):
@@ -87,7 +86,7 @@ def _post(
 
 def upload(endpoint: Endpoint, name: bytes, block: bytes) -> None:
     """As a CAR file, which Kubo reads without copying it again and again, and checks."""
-    header = cbor2.dumps({"roots": [cbor2.CBORTag(_LINK_TAG, b"\0" + name)], "version": 1})
+    header = cbor2.dumps({"roots": [cid.as_link(name)], "version": 1})
     framing = _varint(len(header)) + header + _varint(len(name) + len(block)) + name
     command = "dag/import?pin-roots=false&fast-provide-root=false&stats=true"
     with _post(endpoint, command, SILENCE, [framing, block]) as response:

@@ -16,7 +16,6 @@ CHUNK_BYTES = BLOCK_BYTES - OVERHEAD
 BLOCK_ROWS = 3600  # a matrix travels in row blocks; 36 columns of one fill a chunk
 INDEX_BYTES = 1 << 18
 PAGE_LINKS = 1024  # more links than this go into pages, which the manifest links to
-_LINK_TAG = 42
 
 Decoded = TypeVar("Decoded")
 
@@ -80,9 +79,7 @@ def _ceiling(size: int, step: int) -> int:
 def encode(index: Manifest | list[Link]) -> bytes:
     plain = msgspec.to_builtins(index, builtin_types=(bytes, Link))
     return cbor2.dumps(
-        plain,
-        canonical=True,
-        default=lambda encoder, link: encoder.encode(cbor2.CBORTag(_LINK_TAG, b"\0" + link.target)),
+        plain, canonical=True, default=lambda out, link: out.encode(cid.as_link(link.target))
     )
 
 
@@ -105,9 +102,7 @@ def decode(block: bytes, kind: type[Decoded]) -> Decoded:
 
 
 def _link(_: type, tag: object) -> Link:
-    if isinstance(tag, cbor2.CBORTag) and tag.tag == _LINK_TAG and isinstance(tag.value, bytes):
-        return Link(tag.value[1:])
-    raise ValueError("not a link")
+    return Link(cid.from_link(tag))
 
 
 def paginate(blocks: Sequence[bytes]) -> tuple[list[Link], list[bytes]]:
