@@ -11,7 +11,6 @@ from fedlda.errors import InputError, counted
 from fedlda.maths.arrays import Ring
 from fedlda.tables import ids, text
 from fedlda.tables.blanks import without_missing
-from fedlda.tables.inference import Findings, Surveyed, survey
 from fedlda.tables.labels import Labels, blank_labels, number_labels, stored_type
 from fedlda.tables.non_rows import non_rows
 from fedlda.tables.numbers import read_plain
@@ -20,6 +19,7 @@ from fedlda.tables.partition import Partition
 from fedlda.tables.selection import Selection, select
 from fedlda.tables.sheet import Lines, Sheet
 from fedlda.tables.sources import Piece, naming
+from fedlda.tables.survey import Findings, Surveyed, survey
 
 
 @dataclass(frozen=True, repr=False)

@@ -17,13 +17,15 @@ from fedlda.errors import InputError, counted
 from fedlda.limits import MAX_ROWS
 from fedlda.maths.arrays import Codes, Flags, Indices, Ring, stack
 from fedlda.tables import partition
+from fedlda.tables.conversion import convert
 from fedlda.tables.ids import judge_ids
-from fedlda.tables.inference import Evidence, Findings, convert, decide_columns
+from fedlda.tables.inference import Evidence, decide_columns
 from fedlda.tables.labels import merge_labels
 from fedlda.tables.options import Options, fold
 from fedlda.tables.pieces import Overview, read_piece
 from fedlda.tables.placeholders import find_placeholders
 from fedlda.tables.sources import Source, name_of, naming, pieces_of
+from fedlda.tables.survey import Findings
 
 
 @dataclass(repr=False)
