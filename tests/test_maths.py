@@ -40,6 +40,7 @@ def test_gathered_and_encoded_rows_equal_numpys(seed, width, sizes):
     whole = np.vstack(pieces)
     rows = rng.permutation(len(whole))[: rng.integers(len(whole) + 1)].astype(np.int32)
     assert np.array_equal(cells.gather(pieces, rows), whole[rows], equal_nan=True)
+    assert np.array_equal(cells.gather(pieces, rows.astype(np.uint64)), whole[rows], equal_nan=True)
     assert np.array_equal(cells.columns_of(whole, rows), whole[rows].T, equal_nan=True)
     assert np.array_equal(cells.by_rows(list(whole.T), len(whole)), whole, equal_nan=True)
     places = rng.permutation(width)

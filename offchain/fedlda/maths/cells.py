@@ -68,7 +68,7 @@ def _starts(pieces: Sequence[Floats], rows: Indices) -> Indices:
         raise IndexError("a row lies outside the table")
     origins = np.array([address(piece) for piece in pieces], np.int64) - 8 * width * firsts[:-1]
     owners = np.searchsorted(firsts[1:-1], rows, "right") if pieces[1:] else 0
-    starts: Indices = origins[owners] + rows * np.int64(8 * width)
+    starts: Indices = origins[owners] + 8 * width * rows.astype(np.int64, copy=False)
     return starts
 
 
