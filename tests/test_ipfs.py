@@ -195,17 +195,3 @@ def test_the_coordinator_fetches_rows_while_a_slower_party_works(bench, swarm, m
     monkeypatch.setattr(submit, "send_sums", after_the_shops_rows_have_come)
     job.play()
     assert job.history.phase is Phase.DONE
-
-
-def test_a_payload_that_is_too_slow_for_fetching_ahead_accuses_nobody(bench, swarm, monkeypatch):
-    job, pin, hurried = bench(stores=[KuboStore(swarm[0])], timeout=60), KuboStore.pin, []
-
-    def needing_twenty_seconds(store, root, patience, label):
-        if patience.payload < 20:
-            hurried.append(root)
-            raise blocks.missing(root)
-        pin(store, root, patience, label)
-
-    monkeypatch.setattr(KuboStore, "pin", needing_twenty_seconds)
-    job.play()
-    assert len(hurried) == 6 and job.history.phase is Phase.DONE

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from eth_account.signers.local import LocalAccount
 
-from fedlda.agents import solving
+from fedlda.agents import collecting, solving
 from fedlda.agents.folder import SUMMARY, open_folder
 from fedlda.agents.member import Member, seat_of
 from fedlda.agents.workplace import Workplace
@@ -31,14 +31,14 @@ def coordinate(
             return publish.publish(me, solving.solution(inbox, scatter, seeds.noise))
 
         with member.taking_part():
-            member.collect(Phase.TAGS)
+            collecting.collect_tags(member)
             member.post(
                 Phase.MATCH, lambda _: matching.send_match(me, solving.match(inbox, seeds.order))
             )
             if solves:
                 member.reach(Phase.SUBMIT)
                 solving.apply_guards(inbox)
-                member.collect(Phase.SUBMIT)
+                collecting.collect_rows(member)
                 member.post(Phase.SOLVE, solved)
         if not solves:
             return None

@@ -1,11 +1,9 @@
 """The payloads that one member can open, decoded. A fault in one names its sender."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import cast
 
-from fedlda.errors import MemberFault
 from fedlda.jobs.history import History
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import INITIATOR, Phase
@@ -46,23 +44,18 @@ class Inbox:
     def payload(self, phase: Phase, sender: int, most_rows: int | None = None) -> Payload:
         """Once the rows are matched, their number caps a payload's size."""
         if (phase, sender) not in self._payloads:
-            self._payloads[phase, sender] = self._open(phase, sender, self._patience, most_rows)
+            rows = most_rows or (self.extent.rows if phase > Phase.MATCH else MAX_ROWS)
+            post = self.history.posts[phase, sender]
+            opened = Payload(self._store, self.job, post, self._patience, rows)
+            self._payloads[phase, sender] = opened
         return self._payloads[phase, sender]
 
-    def _open(
-        self, phase: Phase, sender: int, patience: Patience, most_rows: int | None
-    ) -> Payload:
-        rows = most_rows or (self.extent.rows if phase > Phase.MATCH else MAX_ROWS)
-        return Payload(self._store, self.job, self.history.posts[phase, sender], patience, rows)
-
-    def fetch_ahead(self, phase: Phase, sender: int) -> None:
-        """Several of these share the network, so a slow one proves nothing, and accuses nobody.
-
-        What has come stays on our node, and the real reading gives the sender its full time.
-        """
+    def hurried(self) -> "Inbox":
+        """Another that gives up sooner. What it fetches stays on our node."""
         brief = Patience(self._patience.block / 4, self._patience.payload / 4)
-        with suppress(MemberFault):
-            self._open(phase, sender, brief, None).pin()
+        inbox = Inbox(self._store, self.me, self.history, brief)
+        inbox.decoded = dict(self.decoded)
+        return inbox
 
     def read(
         self, phase: Phase, sender: int, section: str, decode: Callable[[memoryview], Meaning]

@@ -1,7 +1,6 @@
 """What every role does alike: join, wait, post once, and complain."""
 
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from eth_account.signers.local import LocalAccount
@@ -84,19 +83,6 @@ class Member:
         if not self._wait(lambda history: bool(posted(history))):
             raise JobFailed(self.history.describe())
         return posted(self.history)
-
-    def collect(self, phase: Phase) -> None:
-        """Reach the phase after this one, and meanwhile fetch each payload as it is posted."""
-        awaited = set(self.job.due(phase))
-        with ThreadPoolExecutor(len(awaited), "fetch") as pool:
-            fetching = []
-            while awaited:
-                senders = self.await_post(phase, awaited)
-                fetching += [pool.submit(self.inbox.fetch_ahead, phase, one) for one in senders]
-                awaited -= senders
-            self.reach(self.job.after(phase))
-            for fetch in fetching:
-                fetch.result()
 
     def reach(self, phase: Phase) -> None:
         if not self.wait_until(phase):

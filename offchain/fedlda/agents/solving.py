@@ -40,10 +40,16 @@ def apply_guards(inbox: Inbox) -> None:
         guards.check_width(job.terms, known, shapes.widths[seat])
 
 
+def masked_rows(inbox: Inbox, seat: int) -> SectionReader:
+    """They are fetched only if they have the shape that the party stated."""
+    width = rows_width(inbox.shapes, Claims.of(inbox.shapes), seat)
+    return inbox.matrix(Phase.SUBMIT, seat, "rows", width)
+
+
 def scatter(inbox: Inbox, executor: Executor) -> Scatter:
     job, shapes, claims = inbox.job, inbox.shapes, Claims.of(inbox.shapes)
     widths = [rows_width(shapes, claims, seat) for seat in job.data_parties]
-    readers = [inbox.matrix(Phase.SUBMIT, seat, "rows", width) for seat, width in enumerate(widths)]
+    readers = [masked_rows(inbox, seat) for seat in job.data_parties]
     sent = [
         inbox.read(Phase.SUBMIT, seat, "sums", partial(unmask.read_sums, shapes, seat))
         for seat in job.data_parties
