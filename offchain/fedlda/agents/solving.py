@@ -47,15 +47,14 @@ def masked_rows(inbox: Inbox, seat: int) -> SectionReader:
 
 
 def scatter(inbox: Inbox, executor: Executor) -> Scatter:
-    job, shapes, claims = inbox.job, inbox.shapes, Claims.of(inbox.shapes)
-    widths = [rows_width(shapes, claims, seat) for seat in job.data_parties]
+    job, shapes = inbox.job, inbox.shapes
     readers = [masked_rows(inbox, seat) for seat in job.data_parties]
     sent = [
         inbox.read(Phase.SUBMIT, seat, "sums", partial(unmask.read_sums, shapes, seat))
         for seat in job.data_parties
     ]
     plan = unmask.plan_unmask(job, shapes, inbox.history.word(Phase.LABELS, INITIATOR), sent)
-    spans = spans_of(executor, shapes.rows, max(widths))
+    spans = spans_of(executor, shapes.rows, max(reader.width for reader in readers))
     work = partial(multiply_span, plan, readers)
     terms = add_up(executor.map(work, spans, label="Multiplying masked rows"))
     with TUNING.dense_algebra(sum(shapes.widths)):

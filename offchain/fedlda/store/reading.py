@@ -34,6 +34,11 @@ class SectionReader:
     layout: Layout
     blocks: list[bytes]
 
+    @property
+    def width(self) -> int:
+        """Of a section that is a matrix."""
+        return self.layout.stride // (8 * manifest.BLOCK_ROWS)
+
     def read_into(self, segment: int, out: memoryview) -> None:
         with blaming(self.sender):
             for number, cut in self.layout.chunks(segment):
@@ -43,7 +48,7 @@ class SectionReader:
     def row_block(self, number: int) -> Ring:
         data = np.empty(self.layout.length(number), np.uint8)
         self.read_into(number, data.data)
-        return data.view("<u8").reshape(self.layout.stride // (8 * manifest.BLOCK_ROWS), -1)
+        return data.view("<u8").reshape(self.width, -1)
 
 
 class Payload:
