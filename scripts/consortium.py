@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 import nodes
 
 ROLES = ("initiator", "participant", "participant", "coordinator", "auditor")
-AUDITOR = ROLES.index("auditor")
+COORDINATOR, AUDITOR = ROLES.index("coordinator"), ROLES.index("auditor")
 FEDLDA = [sys.executable, "-m", "fedlda"]
 
 
@@ -30,6 +30,7 @@ class Consortium:
     ipfs: Sequence[str]
     password: str = field(default_factory=secrets.token_hex)
     random_passwords: bool = False  # each member's own, from `keygen`, in place of `password`
+    audited: bool = True  # whether its jobs have the auditor, and its participants insist on that
     contract: str = ""
     addresses: list[str] = field(default_factory=list)
 
@@ -61,9 +62,15 @@ class Consortium:
         self.contract = self.ask(0, "deploy")
         return self
 
+    @property
+    def checkers(self) -> list[str]:
+        """As `create` and a participant's agent name them."""
+        auditor = [f"--auditor={self.addresses[AUDITOR]}"] if self.audited else []
+        return [f"--coordinator={self.addresses[COORDINATOR]}", *auditor]
+
     def create(self, *terms: object) -> str:
-        named = (f"--{role}={at}" for role, at in zip(ROLES[1:], self.addresses[1:], strict=True))
-        return self.ask(0, "create", *named, *terms)
+        named = (f"--participant={address}" for address in self.addresses[1:COORDINATOR])
+        return self.ask(0, "create", *named, *self.checkers, *terms)
 
     def out(self, job: str, seat: int) -> Path:
         return self.folder / f"job{job}" / f"member{seat}"
@@ -73,7 +80,8 @@ class Consortium:
     ) -> list[str]:
         own = [files[seat], "--id", id] if seat < len(files) else []
         own += ["--label", label] if seat == 0 and label else []
-        own += [f"--trust={at}" for at in self.addresses[1:] if ROLES[seat] == "participant"]
+        if ROLES[seat] == "participant":
+            own += [*self.checkers, *(f"--trust={at}" for at in self.addresses[1:COORDINATOR])]
         return [str(word) for word in (ROLES[seat], job, *own, "--out", self.out(job, seat))]
 
     @contextmanager
@@ -114,7 +122,11 @@ class Consortium:
 
     def configure(self, seat: int, **settings: object) -> None:
         """A dictionary among the `settings` is a table of the TOML file."""
-        given = {"out": "jobs", "initiators": self.addresses[:1], "trust": self.addresses[1:]}
+        given: dict[str, object] = {"out": "jobs", "initiators": self.addresses[:1]}
+        if ROLES[seat] == "participant":
+            given["coordinators"] = [self.addresses[COORDINATOR]]
+            given["auditors"] = [self.addresses[AUDITOR]] if self.audited else []
+            given["trust"] = self.addresses[1:COORDINATOR]
         self.config(seat).parent.mkdir(exist_ok=True)
         self.config(seat).write_text(_toml(given | settings))
 
@@ -195,7 +207,7 @@ def main() -> None:
         for seat in (1, 2):
             table = {"file": files[seat], "id": [ID]}
             consortium.configure(seat, table=table, allow={"exact": True, "joint": True})
-        consortium.configure(3)
+        consortium.configure(COORDINATOR)
         consortium.configure(AUDITOR)
         stack.enter_context(consortium.standing(range(1, len(ROLES))))
         print("Four members stand by. From here on, only the bank gives commands.", flush=True)

@@ -22,11 +22,9 @@ ID, LABEL = "id", "label"
 
 
 class Race:
-    def __init__(self, members: Consortium, files: list[Path], audited: bool) -> None:
-        self.members, self.files, self.audited = members, files, audited
-        self.seats = range(AUDITOR + audited)
-        self.checkers = [f"--coordinator={members.addresses[3]}"]
-        self.checkers += [f"--auditor={members.addresses[AUDITOR]}"] if audited else []
+    def __init__(self, members: Consortium, files: list[Path]) -> None:
+        self.members, self.files, self.audited = members, files, members.audited
+        self.seats = range(AUDITOR + members.audited)
         ids = [pl.scan_parquet(file).select(ID) for file in files]
         shared = ids[0].join(ids[1], on=ID).join(ids[2], on=ID).head(1)
         self.applicant = pl.scan_parquet(files[0]).join(shared, on=ID).drop(LABEL).collect()
@@ -40,8 +38,7 @@ class Race:
 
     def train(self) -> None:
         members = self.members
-        named = [f"--participant={address}" for address in members.addresses[1:3]]
-        self.trained = members.ask(0, "create", *named, *self.checkers)
+        self.trained = members.create()
         self._wait([self._start(0, *members.arguments(self.trained, 0, self.files, ID, LABEL))])
 
     def _start(self, seat: int, *arguments: object) -> subprocess.Popen[str]:
@@ -60,7 +57,7 @@ class Race:
     def one_off(self, stack: ExitStack) -> pl.DataFrame:
         """All start at the moment the job exists. The bank does not wait for the others to exit."""
         members, running = self.members, []
-        job = members.ask(0, "create", "--score", self.trained, *self.checkers)
+        job = members.create("--score", self.trained)
         for seat in self.seats:
             arguments = members.arguments(job, seat, [self.file, *self.files[1:]], ID, "")
             if seat < len(self.files):
@@ -156,12 +153,12 @@ def main() -> None:
         files = sorted(folder.glob("party*.parquet"))
         url = stack.enter_context(nodes.chain())
         stores = stack.enter_context(nodes.swarm(folder, given.nodes))
-        members = Consortium(folder, url, stores).set_up()
+        members = Consortium(folder, url, stores, audited=given.auditor).set_up()
         for seat in (1, 2):
             members.configure(seat, table={"file": files[seat], "id": ID}, allow={"joint": True})
         members.configure(3)
         members.configure(AUDITOR)
-        race = Race(members, files, given.auditor)
+        race = Race(members, files)
         with members.standing(race.seats[1:]):
             race.train()
             time.sleep(1)

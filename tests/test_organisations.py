@@ -221,7 +221,7 @@ def test_nothing_is_posted_without_consent_or_a_sound_file(members, files, tmp_p
         assert "term --exact" in members.refusal(seat, *arguments)
         arguments.append("--exact")
     for trusted in members.addresses[2:]:
-        untrusting = [word for word in follow if trusted not in word]
+        untrusting = [word.replace(trusted, members.addresses[1]) for word in follow]
         assert f"{trusted}, whom you have not trusted" in members.refusal(1, *untrusting)
     assert "term --joint" in members.refusal(1, *follow, "--accept-exposure")
     assert "term --accept-exposure" in members.refusal(1, *follow, "--joint")

@@ -14,7 +14,7 @@ from sklearn.datasets import load_iris
 
 from bench import BANK, COORDINATOR, SHOP, TELCO, Crash, acting, corrupt
 from fedlda import InputError
-from fedlda.agents.consent import Consent
+from fedlda.agents.consent import Consent, Trust
 from fedlda.agents.folder import Folder
 from fedlda.audit.agreement import same_projection
 from fedlda.crypto.keys import commit
@@ -280,7 +280,7 @@ def test_who_must_repeat_a_term(terms, consent, seats):
     job, refusing = Job(1, "", 1, tuple("abcde"), 3, Terms(**terms)), []
     for seat in (BANK, SHOP):
         try:
-            Consent(tuple("cde"), **consent).check(job, seat)
+            Consent(Trust(("d",), ("e",), ("c",)), **consent).check(job, seat)
         except InputError:
             refusing.append(seat)
     assert refusing == seats

@@ -64,8 +64,8 @@ class Partners(QuickConsortium):
         table = {"file": self.files[seat], "id": ["id"]}
         self.configure(seat, table=table, allow=GENEROUS | allowed, **settings or {})
 
-    def begin(self, auditor=False, **terms):
-        checkers = self.addresses[3], self.addresses[4] if auditor else None
+    def begin(self, **terms):
+        checkers = self.addresses[3], self.addresses[4] if self.audited else None
         return self.ledger.create(self.bank, self.addresses[1:3], *checkers, Terms(**terms))
 
     def lead(self, job, *consent):
@@ -105,7 +105,7 @@ class Partners(QuickConsortium):
 
 
 def stand_by(stack, folder, rpc, stores, seats):
-    partners = Partners(folder, rpc, stores).set_up()
+    partners = Partners(folder, rpc, stores, audited=4 in seats).set_up()
     for seat in seats:
         partners.allow(seat) if seat < 3 else partners.configure(seat)
     partners.running = dict(zip(seats, stack.enter_context(partners.standing(seats)), strict=True))
@@ -126,7 +126,7 @@ def own(stack, tmp_path, swarm):
 
 @pytest.fixture(scope="module")
 def model(partners):
-    return partners.train(auditor=True)
+    return partners.train()
 
 
 def applicants(*ids):
@@ -261,7 +261,8 @@ def test_score_checks_its_file_model_and_key_before_it_creates_a_job(partners, m
     assert "only there" in partners.refusal(0, "score", model, good, *out, **elsewhere)
     assert partners.sent(0) == before
 
-    partners.ask(0, "score", model, file, *out, "--accept-drift", "--no-auditor", "--timeout", 77)
+    unaudited = ["score", model, file, *out, "--accept-drift", "--no-auditor", "--timeout", 77]
+    assert "past its policy" in partners.refusal(0, *unaudited, status=1)
     job = partners.ledger.history(partners.newest()).job
     assert (job.terms.timeout, len(job.members)) == (77, 4)
 

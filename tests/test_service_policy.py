@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedlda.agents.consent import Consent
+from fedlda.agents.consent import Consent, Trust
 from fedlda.compute import open_executor
 from fedlda.errors import InputError, Reason, Refusal
 from fedlda.jobs.job import Job
@@ -25,8 +25,10 @@ from fedlda.tables.options import Options
 from fedlda.tasks.services import Services, stored_password
 from nodes import ROOT
 
-BANK, SHOP = "0x" + "11" * 20, "0x" + "22" * 20
-HEAD = f'out = "jobs"\ninitiators = ["{BANK}"]\ntrust = ["{SHOP}"]\n'
+BANK, SHOP, BUREAU = "0x" + "11" * 20, "0x" + "22" * 20, "0x" + "33" * 20
+UNROLED = f'out = "jobs"\ninitiators = ["{BANK}"]\ntrust = ["{SHOP}"]\n'
+HEAD = f'{UNROLED}coordinators = ["{BUREAU}"]\n'
+CONSENT = Consent(Trust(coordinators=(BUREAU,), participants=(SHOP,)))
 TABLE = '[table]\nfile = "own.csv"\nid = ["id"]\n'
 
 
@@ -39,17 +41,17 @@ def test_the_defaults_and_paths_beside_the_file(tmp_path):
     found = config(tmp_path, f"\ufeff{HEAD}{TABLE}curves = true\nmissing = [-1, 'x=?']\n")
     assert (found.out, found.table.file) == (tmp_path / "jobs", tmp_path / "own.csv")
     assert found.table.options == Options(("id",), curves=True, missing=("-1", "x=?"))
-    assert found.consent == Consent((SHOP,)) and found.limits == Limits(2, 100_000, 1_000_000)
+    assert found.consent == CONSENT and found.limits == Limits(2, 100_000, 1_000_000)
     assert found.roles == ("participant",)
     assert config(tmp_path, HEAD).roles == ("coordinator", "auditor")
 
 
 def test_each_term_can_be_allowed(tmp_path):
-    terms = {field.name for field in fields(Consent)} - {"trusted", "clear_labels", "quota"}
+    terms = {field.name for field in fields(Consent)} - {"trust", "clear_labels", "quota"}
     for term in terms:
         value = {"epsilon": 8, "holdout": 0.25}.get(term, True)
         found = config(tmp_path, f"{HEAD}{TABLE}[allow]\n{term} = {str(value).lower()}")
-        assert found.consent == replace(Consent((SHOP,)), **{term: value})
+        assert found.consent == replace(CONSENT, **{term: value})
 
 
 @pytest.mark.parametrize(
@@ -64,7 +66,7 @@ def test_each_term_can_be_allowed(tmp_path):
         (f"{HEAD}{TABLE}decimal = 'dot'", "point or comma"),
         (f"{HEAD}[table]\nfile = 'own.csv'", "missing required field 'id'"),
         (f"{HEAD}roles = ['participant']", "needs one"),
-        (f'out = "jobs"\ninitiators = ["{BANK}"]\n{TABLE}', "needs 'trust'"),
+        (f"{UNROLED}{TABLE}", "move the coordinator's address from 'trust' to 'coordinators'"),
         ('out = "jobs"\ninitiators = []', "initiators"),
         ('out = "jobs"\ninitiators = ["0x12"]', "40 hex digits"),
         ("out = jobs", "not TOML"),

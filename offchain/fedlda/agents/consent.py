@@ -19,8 +19,41 @@ class Quota(Protocol):
 
 
 @dataclass(frozen=True)
+class Trust:
+    """Whom a participant accepts in each role. One that is fit for one may be unfit for another."""
+
+    coordinators: tuple[str, ...] = ()
+    auditors: tuple[str, ...] = ()  # if there are any, a job must have one of them
+    participants: tuple[str, ...] = ()
+
+    def check(self, job: Job, seat: int) -> None:
+        accepted = {
+            "participant": self.participants,
+            "coordinator": self.coordinators,
+            "auditor": self.auditors,
+        }
+        strangers = [
+            other
+            for other in job.seats[1:]
+            if other != seat and job.members[other] not in accepted[job.role(other)]
+        ]
+        if strangers:
+            raise InputError(
+                f"Job {job.number} names {job.describe(*strangers, joiner=' and ')}, whom you have "
+                "not trusted in that role. With the initiator, any of them could read your rows.",
+                "Make sure, outside the chain, whose each address is. Then name it with "
+                "`coordinator`, `auditor`, or `trust` for a participant.",
+            )
+        if self.auditors and not job.auditors:
+            raise InputError(
+                f"Job {job.number} has no auditor, and you insist on one.",
+                "Ask its initiator to create it again with your auditor, or leave out `auditor`.",
+            )
+
+
+@dataclass(frozen=True)
 class Consent:
-    trusted: tuple[str, ...] = ()
+    trust: Trust = Trust()
     epsilon: float = DEFAULT_EPSILON  # the most that it allows
     exact: bool = False
     joint: bool = False
@@ -34,13 +67,8 @@ class Consent:
     def check(self, job: Job, seat: int) -> None:
         """Each term must be repeated by those whom it exposes."""
         terms, leads = job.terms, seat == INITIATOR
-        strangers = [s for s in job.seats[1:] if s != seat and job.members[s] not in self.trusted]
-        if strangers and not leads:
-            raise InputError(
-                f"Job {job.number} names {job.describe(*strangers, joiner=' and ')}, whom you have "
-                "not trusted. If any of them were really the initiator, it could read your rows.",
-                "Make sure, outside the chain, whose each address is. Then pass `trust` with it.",
-            )
+        if not leads:
+            self.trust.check(job, seat)
         # A scoring job has the method that its members agreed to in training.
         trains, epsilon = not terms.scores, terms.epsilon
         exposures = {

@@ -8,7 +8,7 @@ import click
 
 from fedlda.cli import flags
 from fedlda.cli.output import say
-from fedlda.errors import JobFailed
+from fedlda.errors import InputError, JobFailed
 
 if TYPE_CHECKING:
     from fedlda.tasks.seating import Seated
@@ -61,10 +61,18 @@ def initiator(**given: Any) -> None:
 
 
 @click.command()
-@flags.repeated("--trust", "ADDR", "Once for each member other than the initiator.")
+@flags.repeated("--coordinator", "ADDR", "Who may coordinate; repeat it for more.  [required]")
+@flags.repeated("--auditor", "ADDR", "Who may audit. If you name any, the job must have one.")
+@flags.repeated("--trust", "ADDR", "Another participant; repeat it for each.")
 @_data_party
 def participant(**given: Any) -> None:
     """Take part with your own columns."""
+    if not given["coordinator"]:
+        raise InputError(
+            "A participant needs `coordinator`: `trust` names only the other participants.",
+            "To upgrade, move the coordinator's address from `trust` to `coordinator`, and any "
+            "auditor's to `auditor`.",
+        )
     _hold_data("participant", given)
 
 

@@ -147,12 +147,16 @@ def terms_of(given: dict[str, Any], default_epsilon: float | None = None) -> "Te
 
 
 def consent_of(given: dict[str, Any]) -> "Consent":
-    from fedlda.agents.consent import Consent
+    from fedlda.agents.consent import Consent, Trust
     from fedlda.ledger.accounts import parse_address
+
+    def named(option: str) -> tuple[str, ...]:
+        return tuple(map(parse_address, given.get(option, ())))
 
     terms_of(given | {"exact": False, "clear_labels": False})  # the same ranges hold for a limit
     chosen = {f.name: given[f.name] for f in fields(Consent) if given.get(f.name) is not None}
-    return Consent(tuple(map(parse_address, given.get("trust", ()))), **chosen)
+    chosen["trust"] = Trust(named("coordinator"), named("auditor"), named("trust"))
+    return Consent(**chosen)
 
 
 def services_of(given: dict[str, Any]) -> "Services":

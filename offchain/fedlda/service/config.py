@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from fedlda.agents.consent import Consent
+from fedlda.agents.consent import Consent, Trust
 from fedlda.errors import InputError
 from fedlda.jobs.terms import DEFAULT_EPSILON, Terms
 from fedlda.ledger.accounts import parse_address
@@ -36,6 +36,8 @@ class _Allow(msgspec.Struct, forbid_unknown_fields=True):
 class _Written(msgspec.Struct, forbid_unknown_fields=True):
     out: Annotated[str, Meta(min_length=1)]
     initiators: Annotated[list[str], Meta(min_length=1)]
+    coordinators: list[str] = []
+    auditors: list[str] = []
     trust: list[str] = []
     roles: Annotated[list[Role], Meta(min_length=1)] | None = None
     jobs_at_once: Annotated[int, Meta(ge=1, le=1000)] = 16
@@ -102,11 +104,19 @@ def _config(written: _Written, folder: Path) -> Config:
     roles = written.roles or (["participant"] if table else ["coordinator", "auditor"])
     if ("participant" in roles) != bool(table):
         raise InputError("[table] is for a participant, and a participant needs one.")
-    if table and not written.trust:
-        raise InputError("A participant needs `trust`, with every member but the initiator.")
+    if table and not written.coordinators:
+        raise InputError(
+            "A participant needs `coordinators`: `trust` names only the other participants.",
+            "To upgrade, move the coordinator's address from `trust` to `coordinators`, and any "
+            "auditor's to `auditors`.",
+        )
     Terms(epsilon=allow.epsilon, holdout=allow.holdout)  # the same ranges hold for a limit
     consent = Consent(
-        trusted=tuple(map(parse_address, written.trust)),
+        trust=Trust(
+            coordinators=tuple(map(parse_address, written.coordinators)),
+            auditors=tuple(map(parse_address, written.auditors)),
+            participants=tuple(map(parse_address, written.trust)),
+        ),
         epsilon=allow.epsilon,
         exact=allow.exact,
         joint=allow.joint,
