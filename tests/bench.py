@@ -14,7 +14,6 @@ from fedlda.agents.inbox import Inbox
 from fedlda.agents.scoring import score
 from fedlda.agents.training import Holding, train
 from fedlda.agents.workplace import Observer, Workplace
-from fedlda.audit.auditing import audit_job
 from fedlda.compute import open_executor
 from fedlda.errors import FedldaError
 from fedlda.jobs.terms import Terms
@@ -26,6 +25,7 @@ from fedlda.tables.frames import from_pandas
 from fedlda.tables.options import Options
 from fedlda.tables.sources import Frame
 from fedlda.tables.table import read_table
+from fedlda.tasks.auditing import audit_job
 from fedlda.tasks.formats import read_model
 from helpers import in_people_order, until
 

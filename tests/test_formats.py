@@ -39,7 +39,7 @@ def test_a_stored_run_audits_and_scores(stored, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "cause"), [('"version": 1', '"version": 3', "Upgrade"), ("[", "", "damaged")]
+    ("old", "new", "cause"), [('"version": 1', '"version": 4', "Upgrade"), ("[", "", "damaged")]
 )
 def test_a_newer_or_damaged_model_is_refused(tmp_path, old, new, cause):
     model = shutil.copytree(STORED[0] / "run/members/shop", tmp_path / "shop") / "model.json"
@@ -75,15 +75,15 @@ def test_a_job_of_format_1_opens_on_a_live_chain(swarm, stack, tmp_path):
     assert "format 1" in cli("coordinator", 1, "--out", tmp_path / "out", env=env, status=2).stderr
 
 
-def test_a_new_job_never_loads_format_1(tmp_path):
+def test_a_new_job_never_loads_an_older_format(tmp_path):
     program = "import sys, fedlda.cli; fedlda.cli.fedlda(['demo'], standalone_mode=False); "
-    program += "assert 'fedlda.format1' not in sys.modules"
+    program += "assert not {'fedlda.format1', 'fedlda.format2'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, capture_output=True)
 
 
 @pytest.mark.parametrize(
     "method",
-    [b"", b"[]", b'{"version":3}', b'{"version":2,"new":1}', b'{"version":2,"label_sets":1}'],
+    [b"", b"[]", b'{"version":4}', b'{"version":3,"new":1}', b'{"version":3,"label_sets":1}'],
 )
 def test_terms_that_this_release_does_not_know_are_not_guessed_at(method):
     assert decode_terms(60, 0, method) is None
@@ -104,3 +104,21 @@ def test_stored_jobs_audit_in_full_and_their_certificates_match_the_chain(stack,
         assert {check.name for check in certificate.checks} <= {c.name for c in audit.checks}
         assert not verify(certificate, stored.history).problems
         assert verify(certificate, stored.ledger.history(number % 3 + 1)).problems
+
+
+def test_a_stored_run_of_format_2_needs_its_signature(tmp_path):
+    run = shutil.copytree(STORED[1] / "run", tmp_path / "run")
+    index = read_json(run / "run.json")
+    (run / "run.json").write_text(json.dumps(index | {"summary_signature": ""}))
+    assert "its signature" in cli("audit", run, status=1).stdout
+
+
+def test_new_jobs_share_the_old_contract_and_nobody_joins_an_old_one(stack, tmp_path):
+    stored = StoredBench(stack, tmp_path, 2)
+    with pytest.raises(fedlda.InputError, match="is of format 2"):
+        stored.at(1).act(3)
+    first, second = (stored.again().history.job for _ in range(2))
+    assert first.version == 3 and len(first.terms.nonce) == 32
+    assert first.terms.nonce != second.terms.nonce
+    stored.play()
+    assert stored.audit().ok

@@ -7,6 +7,7 @@ and needs a new version; `vectors.json` is never regenerated to make it pass.
 import hashlib
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from scipy.linalg import hadamard
@@ -15,10 +16,10 @@ from fedlda.crypto import cid, keys, tags
 from fedlda.crypto.sealing import ContentKey
 from fedlda.encoding.features import Feature
 from fedlda.encoding.model import Model
+from fedlda.format2.job import Job2
 from fedlda.jobs.identity import Identity
-from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
-from fedlda.jobs.terms import Terms, encode_method
+from fedlda.jobs.terms import Terms
 from fedlda.maths.lda import Moments, Projection
 from fedlda.maths.ring import add_up
 from fedlda.protocol import join, labels, masks, matching, parts, publish, solve, submit, unmask
@@ -30,13 +31,14 @@ from helpers import read_json
 VECTORS = Path(__file__).with_name("vectors.json")
 ROWS, PARTIES = 64, range(3)
 TERMS = Terms(epsilon=4.0, joint=True, holdout=0.25)
-JOB = Job(7, "0x" + "c0" * 20, 3, tuple(f"0x{seat:040}" for seat in range(5)), 3, TERMS)
+JOB = Job2(7, "0x" + "c0" * 20, 3, tuple(f"0x{seat:040}" for seat in range(5)), 3, TERMS)
 MEMBERS = [Identity(JOB, seat, bytes([seat]) * 32) for seat in JOB.seats]
 
 
 def played():
     """One job's pure steps, on rows that floats hold exactly."""
-    found = {"job id": JOB.id, "method": encode_method(TERMS)}
+    method = {"version": 2, **{name: getattr(TERMS, name) for name in JOB.method}}
+    found = {"job id": JOB.id, "method": msgspec.json.encode(method)}
 
     def note(name, draft):
         found.update({f"{name}: word {i}": word for i, word in enumerate(draft.words)})

@@ -52,11 +52,11 @@ def write_json(path: Path, document: object, *, mode: int = 0o666) -> None:
     write_bytes(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n", mode=mode)
 
 
-def read_json(path: Path, kind: type[Document]) -> Document:
+def read_json(path: Path, kind: type[Document], newest: int = FORMAT) -> Document:
     try:
         data = path.read_bytes()
         version = msgspec.json.decode(data, type=Versioned).version
-        if version > FORMAT:
+        if version > newest:
             raise InputError(f"{path} is in format {version}.", "Upgrade fedlda to open it.")
         return msgspec.json.decode(data, type=kind)
     except FileNotFoundError:

@@ -15,7 +15,7 @@ from fedlda.files import damaged, locked, read_json, write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import Phase
-from fedlda.version import FORMAT
+from fedlda.version import FOLDER_VERSION
 from fedlda.wire.messages import Key
 
 MODEL = "model.json"
@@ -65,7 +65,7 @@ Owned = TypeVar("Owned", bound=Owner)
 
 
 def _read(file: Path, kind: type[Owned], history: History) -> Owned:
-    stored, job = read_json(file, kind), history.job
+    stored, job = read_json(file, kind, FOLDER_VERSION), history.job
     place = (job.chain_id, job.contract, job.number, history.origin)
     if (stored.chain_id, stored.contract, stored.job, stored.origin) != place:
         raise InputError(
@@ -91,12 +91,12 @@ def identity_in(path: Path, history: History) -> Identity:
 class Folder:
     def __init__(self, path: Path, history: History, seat: int) -> None:
         self.path, self._history, self._address = path, history, history.job.members[seat]
-        self._journal = Journal(FORMAT, {})
+        self._journal = Journal(FOLDER_VERSION, {})
         if marks := [path / name for name in (ENDING, SECRET) if (path / name).exists()]:
             if _read(marks[0], Owner, history).address != self._address:
                 raise InputError(f"{path} belongs to another member.", "Name your own `out`.")
             if (path / _JOURNAL).exists():
-                self._journal = read_json(path / _JOURNAL, Journal)
+                self._journal = read_json(path / _JOURNAL, Journal, FOLDER_VERSION)
         elif (Phase.JOIN, seat) in history.posts:
             raise InputError(
                 f"This key joined job {history.job.number} from another folder than {path}.",
@@ -110,7 +110,14 @@ class Folder:
     @property
     def _owner(self) -> tuple[int, int, str, int, str, str]:
         job = self._history.job
-        return FORMAT, job.chain_id, job.contract, job.number, self._history.origin, self._address
+        return (
+            FOLDER_VERSION,
+            job.chain_id,
+            job.contract,
+            job.number,
+            self._history.origin,
+            self._address,
+        )
 
     def ending(self) -> Ending | None:
         file = self.path / ENDING

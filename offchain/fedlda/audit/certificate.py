@@ -71,7 +71,7 @@ def _on_chain(history: History) -> dict[str, Any]:
         "created_in": history.origin,
         "status": history.phase.title,
         "members": {job.title(seat): job.members[seat] for seat in job.seats},
-        "terms": msgspec.to_builtins(job.terms),
+        "terms": job.stated_terms,
         "result_hash": _hex(next(results, None)),
     }
 

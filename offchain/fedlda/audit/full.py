@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
@@ -61,6 +62,7 @@ class Recomputed:
 class Replay:
     """Goes as far as the job went, or to the first fault that bars the way."""
 
+    reader: ClassVar[type[Inbox]] = Inbox  # of this format's payloads
     inbox: Inbox
     executor: Executor
     checks: list[Check] = field(default_factory=list)

@@ -10,7 +10,6 @@ from fedlda.cli import flags
 from fedlda.cli.flags import from_environment
 from fedlda.cli.output import say, say_json
 from fedlda.errors import InputError, Reason
-from fedlda.version import FORMAT
 
 _reader = flags.together(from_environment(flags.rpc), from_environment(flags.contract))
 
@@ -74,13 +73,14 @@ def create(
         if scores
         else flags.terms_of(given, DEFAULT_EPSILON)
     )
-    ledger, account = flags.services_of(given).ledger().verified(), flags.account_of(given)
+    ledger = flags.services_of(given).ledger().verified().for_new_jobs()
+    account = flags.account_of(given)
     if scores:
         trained = ledger.history(scores).job
         same = [trained.members[seat] for seat in trained.participants]
         participants = same if sorted(participants) in ([], sorted(same)) else participants
         terms = scoring_terms(trained, terms)
-    elif ledger.contract.version == FORMAT:
+    else:
         say(terms.promise(), err=True)
         say(describe_spending(ledger, account.address, participants, terms), err=True)
     say(str(ledger.create(account, participants, *checkers, terms)))
@@ -117,11 +117,10 @@ def audit(target: str, auditor: Path | None, as_json: bool, **given: Any) -> Non
 
     For a JOB, --rpc, --ipfs and --contract may come from the environment, as for the agents.
     """
-    from fedlda.audit.auditing import audit_job
     from fedlda.cli.console import Console
     from fedlda.compute import open_executor
     from fedlda.tasks.audit_run import audit_run
-    from fedlda.tasks.formats import replay_for
+    from fedlda.tasks.auditing import audit_job
     from fedlda.tasks.run_folder import INDEX
 
     with open_executor(None, Console().track) as executor:
@@ -133,7 +132,7 @@ def audit(target: str, auditor: Path | None, as_json: bool, **given: Any) -> Non
             }
             services = flags.services_of(known)
             ledger, store = services.ledger(), services.kubo()
-            found = audit_job(ledger, int(target), store, executor, auditor, {}, replay_for(ledger))
+            found = audit_job(ledger, int(target), store, executor, auditor)
         else:
             raise InputError(f"{target} is neither a job's number nor the folder of a run.")
     say_json(found) if as_json else say(found.describe())

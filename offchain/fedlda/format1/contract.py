@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from fedlda.crypto.keys import commit
+from fedlda.format2.job import Job2
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR, Phase, Rule, Rules, Turns
 from fedlda.jobs.terms import Terms
@@ -40,12 +41,16 @@ _SECTIONS: dict[Phase, Callable[[Job, int], Rules]] = {
 }
 
 
-class Job1(Job):
+class Job1(Job2):
     version: ClassVar[int] = 1
 
     @cached_property
     def id(self) -> bytes:
         return commit("job", self.chain_id, self.contract, self.number)
+
+    @property
+    def gets_verdict(self) -> bool:
+        return False
 
     @property
     def turns(self) -> Turns:
@@ -56,25 +61,22 @@ class Job1(Job):
         }
 
 
-class Contract1(Contract):
-    version = 1
-
-    def job(self, chain_id: int, address: str, created: Mapping[str, Any]) -> Job:
-        given = created["terms"]
-        terms = Terms(
-            components=given["components"] or None,
-            min_eigenvalue=min(given["minEigenvalue"] / _ONE, 1e20) or None,
-            label_sets=given["labelSets"],
-            clear_labels=given["clearLabels"],
-            shrinkage=(None, "auto", given["shrinkageAmount"] / _ONE)[given["shrinkage"]],
-            joint=given["joint"],
-            accept_exposure=given["acceptExposure"],
-            exact_ids=given["exactIds"],
-            timeout=given["timeout"],
-            scores=given["scores"] or None,
-        )
-        members = tuple(created["members"])
-        return Job1(chain_id, address, created["job"], members, created["parties"], terms)
+def _job(chain_id: int, address: str, created: Mapping[str, Any]) -> Job:
+    given = created["terms"]
+    terms = Terms(
+        components=given["components"] or None,
+        min_eigenvalue=min(given["minEigenvalue"] / _ONE, 1e20) or None,
+        label_sets=given["labelSets"],
+        clear_labels=given["clearLabels"],
+        shrinkage=(None, "auto", given["shrinkageAmount"] / _ONE)[given["shrinkage"]],
+        joint=given["joint"],
+        accept_exposure=given["acceptExposure"],
+        exact_ids=given["exactIds"],
+        timeout=given["timeout"],
+        scores=given["scores"] or None,
+    )
+    members = tuple(created["members"])
+    return Job1(chain_id, address, created["job"], members, created["parties"], terms)
 
 
-CONTRACT = Contract1("fedlda.format1")
+CONTRACT = Contract("fedlda.format1", _job)

@@ -1,13 +1,14 @@
 """A job and its members."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 from fedlda.crypto.keys import commit
 from fedlda.errors import InputError
 from fedlda.jobs.phases import SCORING, TRAINING, Phase, Rules, Turns
-from fedlda.jobs.terms import Terms
+from fedlda.jobs.terms import METHOD, Terms, decode_terms
 from fedlda.version import FORMAT
 
 
@@ -21,6 +22,28 @@ class Job:
     terms: Terms
     readable: bool = True  # if not, `terms` holds only what the contract enforces
     version: ClassVar[int] = FORMAT
+    method: ClassVar[tuple[str, ...]] = METHOD  # the terms that its format has
+
+    @classmethod
+    def created(cls, chain_id: int, contract: str, event: Mapping[str, Any]) -> Self:
+        """From the contract's event `Created`."""
+        timeout, scores = event["timeout"], event["scores"]
+        terms = decode_terms(timeout, scores, event["method"], cls.version, cls.method)
+        enforced = Terms(timeout=timeout, scores=scores or None, joint=bool(scores))
+        members, parties = tuple(event["members"]), event["parties"]
+        return cls(
+            chain_id, contract, event["job"], members, parties, terms or enforced, bool(terms)
+        )
+
+    @property
+    def stated_terms(self) -> dict[str, Any]:
+        """As its certificate holds them."""
+        stated = (*self.method, "timeout", "scores")
+        return {name: value for name, value in asdict(self.terms).items() if name in stated}
+
+    @property
+    def gets_verdict(self) -> bool:
+        return bool(self.auditors)
 
     @cached_property
     def id(self) -> bytes:
@@ -71,12 +94,6 @@ class Job:
         )
 
     def require_playable(self) -> None:
-        if self.version != FORMAT:
-            raise InputError(
-                f"Job {self.number} is on a contract of format {self.version}. This release opens "
-                "such jobs, but does not take part in them.",
-                "Finish it with the release that began it. For new jobs, `fedlda deploy` again.",
-            )
         if not self.readable:
             raise InputError(
                 f"The terms of job {self.number} are {self.describe_terms()}.",

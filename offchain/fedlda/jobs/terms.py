@@ -1,7 +1,9 @@
 """What the members of a job agree to."""
 
 import math
-from dataclasses import dataclass, fields
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 
 import msgspec
@@ -13,6 +15,7 @@ from fedlda.maths.lda import Shrinkage
 from fedlda.version import FORMAT
 
 DEFAULT_EPSILON = 4.0  # of a job between organisations; up to this, nobody need repeat it
+NONCE_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Terms:
     holdout: float = 0.0
     timeout: int = 3600
     scores: int | None = None
+    # Random, so that no two `create` transactions are alike, and each creator finds its own job.
+    nonce: str = field(default="", compare=False)
 
     def __post_init__(self) -> None:
         if self.components is not None and self.min_eigenvalue is not None:
@@ -43,6 +48,8 @@ class Terms:
             _require("`shrinkage`", self.shrinkage, 0, 1)
         _require("`epsilon`", self.epsilon, 0.01, 100)
         _require("`holdout`", self.holdout, 0, 0.9)
+        if not re.fullmatch(f"([0-9a-f]{{{2 * NONCE_BYTES}}})?", self.nonce):
+            raise InputError(f"The terms' nonce must be {NONCE_BYTES} bytes, in hexadecimal.")
         if self.clear_labels and self.epsilon is not None:
             raise InputError("`clear_labels` shows the labels, so it needs `exact`.")
         if self.scores and (self.holdout or not self.joint):
@@ -102,22 +109,32 @@ def _require(option: str, value: object, low: float, high: float, kind: type = o
         raise InputError(f"{option} must be {noun} from {low} to {high}, not {value!r}.")
 
 
-_ON_CHAIN = ("timeout", "scores")  # the contract enforces these; the rest are the method
+# The contract enforces the other two terms.
+METHOD = tuple(term.name for term in fields(Terms) if term.name not in ("timeout", "scores"))
 
 
 def encode_method(terms: Terms) -> bytes:
-    method = {f.name: getattr(terms, f.name) for f in fields(terms) if f.name not in _ON_CHAIN}
+    method = {name: getattr(terms, name) for name in METHOD}
     # Callers may pass NumPy's numbers.
     return msgspec.json.encode({"version": FORMAT, **method}, enc_hook=lambda value: value.item())
 
 
-def decode_terms(timeout: int, scores: int, method: bytes) -> Terms | None:
-    """None unless the method is one that this release knows, and within its limits."""
+def decode_method(method: bytes) -> dict[str, object]:
+    """Empty unless it is a JSON object."""
     try:
-        given = msgspec.json.decode(method, type=dict[str, object])
-        known = {f.name for f in fields(Terms)} - {*_ON_CHAIN}
-        if given.pop("version", None) != FORMAT or not given.keys() <= known:
-            return None
+        return msgspec.json.decode(method, type=dict[str, object])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return {}
+
+
+def decode_terms(
+    timeout: int, scores: int, method: bytes, version: int = FORMAT, known: Collection[str] = METHOD
+) -> Terms | None:
+    """None unless the method is of that version, with `known` terms only, and within the limits."""
+    given = decode_method(method)
+    if given.pop("version", None) != version or not given.keys() <= set(known):
+        return None
+    try:
         return msgspec.convert(given | {"timeout": timeout, "scores": scores or None}, Terms)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, InputError):
+    except (msgspec.ValidationError, InputError):
         return None

@@ -1,8 +1,9 @@
 """A compiled contract, and the translation between its types and ours."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from importlib.resources import files
 from typing import Any
@@ -22,8 +23,6 @@ from fedlda.errors import FedldaError, Reason
 from fedlda.jobs.history import Complaint, History, Post, Verdict
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
-from fedlda.jobs.terms import Terms, decode_terms
-from fedlda.version import FORMAT
 
 NOBODY = "0x" + "00" * 20
 
@@ -51,17 +50,25 @@ _READABLE: dict[str, Any] = {
 }
 
 
+JobReader = Callable[[int, str, Mapping[str, Any]], Job]  # from its chain, contract and `Created`
+
+
 class Contract:
-    """One release of the contract. Its code tells the format of the jobs on it."""
+    """One release of the contract."""
 
-    version = FORMAT
-
-    def __init__(self, package: str) -> None:
+    def __init__(self, package: str, job: JobReader) -> None:
+        self.job = job
         self.artifact = json.loads(files(package).joinpath("FedLDA.json").read_bytes())
         self.runtime = bytes.fromhex(self.artifact["runtime"])
         self._coder: Any = _WEB3.eth.contract(abi=self.artifact["abi"])
         events: Any = self._coder.all_events()
         self._events = {bytes.fromhex(event.topic[2:]): event for event in events}
+
+    def reading(self, job: JobReader) -> "Contract":
+        """The same, for a reader that knows more formats of job."""
+        other = copy(self)
+        other.job = job
+        return other
 
     def encode(self, function: str, *arguments: object) -> bytes:
         return bytes.fromhex(self._coder.encode_abi(function, arguments)[2:])
@@ -76,13 +83,6 @@ class Contract:
     def event(self, log: Any) -> tuple[str, Mapping[str, Any]]:
         decoded = self._events[log["topics"][0]].process_log(log)
         return decoded["event"], decoded["args"]
-
-    def job(self, chain_id: int, address: str, created: Mapping[str, Any]) -> Job:
-        terms = decode_terms(created["timeout"], created["scores"], created["method"])
-        scores = created["scores"] or None
-        enforced = Terms(timeout=created["timeout"], scores=scores, joint=bool(scores))
-        place = chain_id, address, created["job"], tuple(created["members"]), created["parties"]
-        return Job(*place, terms or enforced, readable=terms is not None)
 
     def begin_history(self, chain_id: int, log: Any) -> History:
         """From a job's first event, `Created`."""
@@ -110,7 +110,7 @@ class Contract:
         return history  # `Expired` only confirms what its block's time shows
 
 
-CURRENT = Contract("fedlda.ledger")
+CURRENT = Contract("fedlda.ledger", Job.created)
 BYTECODE = bytes.fromhex(CURRENT.artifact["bytecode"])
 _ERRORS: dict[bytes, Any] = {
     function_abi_to_4byte_selector(error): error

@@ -1,7 +1,9 @@
 """The contract, as the members of a job use it."""
 
+import secrets
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from eth_abi.exceptions import DecodingError
@@ -11,13 +13,12 @@ from fedlda.errors import InputError, Reason
 from fedlda.jobs.history import History, Post
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
-from fedlda.jobs.terms import Terms, encode_method
+from fedlda.jobs.terms import NONCE_BYTES, Terms, encode_method
 from fedlda.ledger import abi
 from fedlda.ledger.abi import Contract, Revert
 from fedlda.ledger.chain import STUCK, Chain, Wait
 from fedlda.ledger.follower import Follower, Reading
 from fedlda.ledger.node import Doubt, Head
-from fedlda.version import FORMAT
 
 DEPLOY_GAS = 3_500_000
 CALL_GAS = 300_000
@@ -56,6 +57,13 @@ class Ledger:
             )
         return self
 
+    def for_new_jobs(self) -> "Ledger":
+        if self.contract.runtime != abi.CURRENT.runtime:
+            raise InputError(
+                f"{self.address} is an older contract.", "For new jobs, `fedlda deploy` again."
+            )
+        return self
+
     def create(
         self,
         account: LocalAccount,
@@ -64,11 +72,8 @@ class Ledger:
         auditor: str | None,
         terms: Terms,
     ) -> int:
-        if self.contract.version != FORMAT:
-            raise InputError(
-                f"{self.address} is a contract of format {self.contract.version}.",
-                "For new jobs, `fedlda deploy` again.",
-            )
+        self.for_new_jobs()
+        terms = replace(terms, nonce=terms.nonce or secrets.token_hex(NONCE_BYTES))
         members = participants, coordinator, auditor or abi.NOBODY
         enforced = int(terms.timeout), terms.scores or 0
         data = self.contract.encode("create", *members, *enforced, encode_method(terms))

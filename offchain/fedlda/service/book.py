@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from fedlda.errors import InputError
 from fedlda.files import damaged, locked
-from fedlda.version import FORMAT
+from fedlda.version import BOOK_VERSION
 
 Use = Literal["training", "scored", "asked"]
 
@@ -132,7 +132,7 @@ def open_book(out: Path, chain_id: int, contract: str, address: str) -> Iterator
         locked(out / _LOCK, "service"),
         closing(sqlite3.connect(out / _BOOK, check_same_thread=False)) as database,
     ):
-        _claim(database, out / _BOOK, (FORMAT, str(chain_id), contract, address))
+        _claim(database, out / _BOOK, (BOOK_VERSION, str(chain_id), contract, address))
         yield Book(database)
 
 

@@ -22,7 +22,6 @@ from fedlda.service.upkeep import ReadingAhead, unpin_old
 from fedlda.service.watcher import Watcher
 from fedlda.store.kubo import KuboStore
 from fedlda.tasks.services import Services
-from fedlda.version import FORMAT
 
 TABLE_ERROR = "table-error.txt"
 _UPKEEP_SECONDS = 1
@@ -98,12 +97,7 @@ def _connect(services: Services, stopping: Event) -> tuple[Ledger, KuboStore] | 
             trouble = error.message
             stopping.wait(_REST_SECONDS)
             continue
-        if ledger.contract.version != FORMAT:
-            raise InputError(
-                f"{ledger.address} is a contract of format {ledger.contract.version}.",
-                "For new jobs, `fedlda deploy` again.",
-            )
-        return ledger, store
+        return ledger.for_new_jobs(), store
     return None
 
 

@@ -11,7 +11,6 @@ from msgspec import structs
 
 from fedlda.agents.folder import MODEL, SECRET, SUMMARY
 from fedlda.audit.agreement import TOLERANCE
-from fedlda.audit.auditing import audit_job
 from fedlda.audit.findings import Audit, Check, passed
 from fedlda.compute.executor import Executor
 from fedlda.crypto.keys import commit_document
@@ -24,7 +23,8 @@ from fedlda.ledger.accounts import parse_address
 from fedlda.ledger.embedded import EmbeddedProvider, Record
 from fedlda.ledger.ledger import Ledger
 from fedlda.store.blocks import BlockStore, FolderStore
-from fedlda.tasks.formats import ledger_at, read_model, replay_for
+from fedlda.tasks.auditing import audit_job
+from fedlda.tasks.formats import format_of, ledger_at, read_model
 from fedlda.tasks.run_folder import RECORD, STORE, RunIndex, member_folder, read_index
 from fedlda.tasks.services import Services
 from fedlda.version import FORMAT
@@ -62,7 +62,7 @@ def audit_run(folder: Path, services: Services, executor: Executor, auditor: Pat
     if not auditor and (own / SECRET).exists() and all(check.ok for check in first):
         auditor = own
     names = dict(enumerate(index.parties))
-    audit = audit_job(ledger, index.job, store, executor, auditor, names, replay_for(ledger))
+    audit = audit_job(ledger, index.job, store, executor, auditor, names)
     checks, gaps = [*first, *audit.checks], [*audit.not_verified, _FILES]
     if audit.ok:
         history = ledger.history(index.job)
@@ -144,7 +144,7 @@ def _check_summary(
         known |= {"parties": msgspec.to_builtins(audit.parties), "eigenvalues": audit.eigenvalues}
     unchecked = ", ".join(name for name, value in stated.items() if value and name not in known)
     changed = [name for name, value in known.items() if not _agrees(value, stated.get(name))]
-    if job.version == FORMAT:
+    if format_of(job.version).signs_runs:
         signer = signatures.signer(summary_digest(folder), index.summary_signature)
         changed += [] if signer == job.members[INITIATOR] else ["its signature"]
     if changed:

@@ -7,11 +7,11 @@ from eth_account.signers.local import LocalAccount
 
 from fedlda.agents.auditor import observe
 from fedlda.agents.workplace import Workplace
-from fedlda.audit.auditing import audit_job
 from fedlda.audit.certificate import CERTIFICATE, Certificate, certify
 from fedlda.errors import InputError, JobFailed, ServiceError
 from fedlda.files import read_json, write_json
 from fedlda.jobs.history import History
+from fedlda.tasks.auditing import audit_job
 
 
 def audit_to_verdict(

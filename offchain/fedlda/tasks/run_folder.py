@@ -11,8 +11,7 @@ from fedlda.agents.folder import MODEL
 from fedlda.encoding.model import Model
 from fedlda.errors import InputError
 from fedlda.files import read_json
-from fedlda.tasks.formats import read_model
-from fedlda.version import FORMAT
+from fedlda.tasks.formats import format_of, read_model
 
 INDEX = "run.json"
 RECORD = "chain/record.json"
@@ -64,7 +63,7 @@ def load_models(folder: Path) -> dict[str, Model]:
     found = list(models.values())
     one_job = len({model.result_hash for model in found}) == 1
     in_order = [model.seat for model in found] == list(range(len(found[0].ranks)))
-    digests = [model.digest for model in found if model.version == FORMAT]
+    digests = [model.digest for model in found if format_of(model.version).signs_runs]
     if not (one_job and in_order and digests == index.models):
         raise InputError(f"The models in {folder} are not those that its job ended with.")
     return models

@@ -31,7 +31,7 @@ from fedlda.tables.table import Table, read_table
 from fedlda.tasks.creation import scoring_terms
 from fedlda.tasks.formats import read_model
 from fedlda.tasks.services import Services
-from fedlda.version import FORMAT
+from fedlda.version import FOLDER_VERSION
 
 DEFAULT_TIMEOUT = 600  # standing partners answer at once, so a missing one should show soon
 _REQUEST = "request.json"
@@ -87,7 +87,7 @@ def read_applicants(
             "`fedlda transform`.",
         )
     model = read_model(folder / MODEL)
-    if model.version != FORMAT:
+    if not model.steps:
         raise InputError(f"The model in {folder} is of format {model.version}.", "Train again.")
     if model.seat != INITIATOR:
         raise InputError(f"{folder} holds a participant's model; only the initiator can score.")
@@ -127,7 +127,7 @@ def score(
         with erasing_secret(ledger, history, INITIATOR, out):
             done = scoring.score(workplace, account, history, model, lambda: table, consent, out)
             # The secret holds the input's digest only until it is erased.
-            write_json(out / _REQUEST, _Request(FORMAT, applicants.digest, history.now))
+            write_json(out / _REQUEST, _Request(FOLDER_VERSION, applicants.digest, history.now))
         return done
     except JobFailed as failure:
         hint = f"{failure.hint} To try again in a new job, name a new `out`."
@@ -175,7 +175,7 @@ def _begun(
         if found := _unjoined(ledger, members, terms, since):
             return found
     out.mkdir(parents=True, exist_ok=True)
-    write_json(out / _PENDING, _Request(FORMAT, applicants.digest, trained.now))
+    write_json(out / _PENDING, _Request(FOLDER_VERSION, applicants.digest, trained.now))
     return ledger.history(ledger.create(account, participants, *checkers, terms))
 
 

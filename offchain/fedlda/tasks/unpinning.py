@@ -3,11 +3,10 @@
 from fedlda.errors import InputError
 from fedlda.jobs.history import History
 from fedlda.store.kubo import KuboStore
-from fedlda.version import FORMAT
 
 
 def awaits_verdict(history: History) -> bool:
-    return bool(history.job.auditors) and history.job.version == FORMAT and not history.verdict
+    return history.job.gets_verdict and not history.verdict
 
 
 def unpin_job(history: History, store: KuboStore, force: bool = False) -> int:

@@ -4,10 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fedlda.agents.folder import identity_in
-from fedlda.agents.inbox import Inbox
 from fedlda.audit import public
 from fedlda.audit.findings import Audit, Check, Step, passed
-from fedlda.audit.full import Replay
 from fedlda.compute.executor import Executor
 from fedlda.crypto import cid
 from fedlda.errors import InputError
@@ -15,6 +13,7 @@ from fedlda.jobs.history import History, when
 from fedlda.ledger.ledger import Ledger
 from fedlda.report.summary import parties_of
 from fedlda.store.blocks import BlockStore
+from fedlda.tasks.formats import format_of
 from fedlda.version import FORMAT
 
 
@@ -25,7 +24,6 @@ def audit_job(
     executor: Executor,
     auditor: Path | None,
     names: Mapping[int, str] | None = None,
-    replaying: type[Replay] = Replay,
 ) -> Audit:
     if not ledger.is_genuine():
         cause = f"{ledger.address} does not hold the fedlda contract, so its records prove nothing."
@@ -39,7 +37,8 @@ def audit_job(
             raise InputError(
                 f"{auditor} is the folder of the {job.role(me.seat)}, not the auditor."
             )
-        replay = replaying(Inbox(store, me, history, public.PATIENCE), executor)
+        replaying = format_of(job.version).replay()
+        replay = replaying(replaying.reader(store, me, history, public.PATIENCE), executor)
 
     blocks, lacks = public.check_blocks(history, store, executor)
     if lacks and all(check.ok for check in blocks):
