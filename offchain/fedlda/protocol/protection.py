@@ -129,7 +129,8 @@ def _shrunk(block: Floats) -> Floats:
     left, values, right = np.linalg.svd(block, full_matrices=False)
     edge = 2 * np.sqrt(block.size)
     above = np.maximum(values**2 - sum(block.shape), edge)
-    shrunk: Floats = left * (np.sqrt(above**2 - edge**2) / values.clip(_SLIVER)) @ right
+    kept = np.sqrt((above - edge) * (above + edge))  # a difference of squares can round below 0
+    shrunk: Floats = left * (kept / values.clip(_SLIVER)) @ right
     return shrunk
 
 
