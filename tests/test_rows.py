@@ -146,3 +146,13 @@ def test_a_scoring_job_refuses_any_model_but_the_trained_one(bench):
         with pytest.raises(InputError, match="the chain has another digest"):
             job.act(SHOP)
     assert not job.history.posts
+
+
+def test_scores_give_each_participants_part_of_the_first_component(book):
+    frames, table, _, _ = book
+    fitted = fit(frames, keep_unmatched=True)
+    scores = fitted.transform(*frames)
+    for seat, model in enumerate(list(fitted.models.values())[1:], 1):
+        own = table[:, 5 * seat - 1 : 5 * seat + 4]
+        expected = (own - own.mean(axis=0)) @ np.vstack([model.weights, model.presence.weights])
+        assert np.allclose(in_people_order(scores, ROWS, f"^part_{seat}$"), expected)

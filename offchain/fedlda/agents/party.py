@@ -106,7 +106,7 @@ class Party:
             )
         whole = summed.from_job(parts.add_parts(own, model, sent))
         known_to = list(map(summed.from_job, known)) if job.terms.keep_unmatched else []
-        return Projected(summed, whole, summed.from_job(rows.to_job(alone)[wanted]), known_to)
+        return Projected(summed, whole, summed.from_job(rows.to_job(alone)[wanted]), known_to, [])
 
     def close(self, model: Model) -> None:
         self.member.post(Phase.CLOSE, lambda _: parts.confirm(model))

@@ -1,6 +1,6 @@
 """What the initiator can make of the whole projection: classes, and how good they are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from fedlda.maths import classify, validation
 from fedlda.maths.arrays import Codes, Flags, Floats, Indices
 from fedlda.maths.calibration import calibrate
 from fedlda.report.quality import HELD_OUT, TRAINING, Quality
-from fedlda.tables.rows import NO_CLASS, Rows, add_parts, components
+from fedlda.tables.rows import NO_CLASS, Rows, components
 from fedlda.tables.text import canonical
 
 _ODDS_ROWS = 4000  # at a time
@@ -27,21 +27,48 @@ class Projected:
     whole: Floats
     alone: Floats  # under its baseline
     known_to: list[Flags]  # for each participant, where unmatched rows are kept
+    parts: list[Floats]  # each participant's own, as `whole`; none where only their sum is known
 
     def where(self, chosen: Flags) -> "Projected":
         rows = Rows(self.rows.table, self.rows.in_file[chosen])
         known_to = [known[chosen] for known in self.known_to]
-        return Projected(rows, self.whole[chosen], self.alone[chosen], known_to)
+        parts = [part[chosen] for part in self.parts]
+        return Projected(rows, self.whole[chosen], self.alone[chosen], known_to, parts)
 
     def known_columns(self) -> list[pl.Series]:
         return [pl.Series(f"known_to_{seat}", it) for seat, it in enumerate(self.known_to, 1)]
 
+    def part_columns(self) -> list[pl.Series]:
+        """Each participant's part of `ld1`, if there is an `ld1`."""
+        parts = self.parts if self.whole.shape[1] else []
+        return [pl.Series(f"part_{seat}", part[:, 0]) for seat, part in enumerate(parts, 1)]
 
-def projected_from(parts: Sequence[tuple[Rows, Floats, Model]], alone: Floats) -> Projected:
+
+def projected_from(
+    parts: Sequence[tuple[Rows, Floats, Model]], alone: Floats, keep_parts: bool = True
+) -> Projected:
     """For one who holds every party's rows and part, the initiator's first."""
-    (first, _, model), *others = parts
+    (first, own, model), *others = parts
     known_to = [first.from_job(rows.known) for rows, _, _ in others if model.keep_unmatched]
-    return Projected(first, add_parts(parts), alone, known_to)
+    whole = own.copy(order="F")
+    kept = [np.empty_like(whole) for _ in others if keep_parts]
+    for place, other in enumerate(others):
+        for component, values in enumerate(_in_order_of(first, *other)):
+            whole[:, component] += values
+            if keep_parts:
+                kept[place][:, component] = values
+    return Projected(first, whole, alone, known_to, kept)
+
+
+def _in_order_of(first: Rows, rows: Rows, part: Floats, model: Model) -> Iterator[Floats]:
+    """A participant's part for the initiator's rows. Each component overwrites the last."""
+    places, taken = first.from_job(rows.places).astype(np.intp), np.empty(len(first))
+    lacking = np.flatnonzero(places < 0)
+    for column, unknown in zip(part.T, model.presence_part(held=False), strict=True):
+        if len(column):
+            column.take(places, out=taken, mode="clip")
+        taken[lacking] = unknown
+        yield taken
 
 
 def class_column(name: str, known: Classifier, codes: Indices) -> pl.Series:
@@ -53,9 +80,8 @@ def predictions(known: Classifier, projected: Projected) -> pl.DataFrame:
     predicted = class_column("predicted", known, odds.argmax(axis=1))
     shares = zip(known.classes, classify.probabilities(odds).T, strict=True)
     chances = [pl.Series(f"p_{name}", share) for name, share in shares]
-    return pl.DataFrame(
-        [*components(projected.whole), predicted, *chances, *projected.known_columns()]
-    )
+    partners = [*projected.known_columns(), *projected.part_columns()]
+    return pl.DataFrame([*components(projected.whole), predicted, *chances, *partners])
 
 
 def labels_of(known: Classifier, rows: Rows) -> Codes:

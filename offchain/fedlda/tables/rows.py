@@ -122,24 +122,6 @@ class Rows:
         return self.table.id_names
 
 
-def add_parts(parts: Sequence[tuple[Rows, Floats, Model]]) -> Floats:
-    """The sum of several parties' parts for the same job's rows, in the first party's order."""
-    (first, own, _), *others = parts
-    whole, taken = own.copy(order="F"), np.empty(len(own))
-    for rows, part, model in others:
-        places, unknown = (
-            first.from_job(rows.places).astype(np.intp),
-            model.presence_part(held=False),
-        )
-        lacking = np.flatnonzero(places < 0)
-        for total, column, otherwise in zip(whole.T, part.T, unknown, strict=True):
-            if len(column):
-                column.take(places, out=taken, mode="clip")
-            taken[lacking] = otherwise
-            total += taken
-    return whole
-
-
 def components(reduced: Floats) -> pl.DataFrame:
     return pl.DataFrame({f"ld{k}": column for k, column in enumerate(reduced.T, 1)})
 

@@ -161,7 +161,8 @@ def _conclude(
     """What only an operator who holds every folder can make: the sum of the parts."""
     trained = [outcome.trained for outcome in outcomes]
     first = trained[0]
-    projected = projected_from([(one.rows, one.part, one.model) for one in trained], first.alone)
+    parts = [(one.rows, one.part, one.model) for one in trained]
+    projected = projected_from(parts, first.alone, keep_parts=first.held_out is not None)
     reduced = first.columns(first.rows, projected.whole)
     write_rows(out, "reduced", first.rows, reduced)
 
