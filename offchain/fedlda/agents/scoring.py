@@ -69,7 +69,10 @@ def score(
             part, alone = matched.rows.project(model)
             if known := model.classifier:
                 projected = party.gather(matched, model, part, alone)
-                write_rows(out, "reduced", projected.rows, scores.predictions(known, projected))
+                unusual = scores.unusual_column(projected.rows, model)
+                party.tell(*scores.unusual_notices(unusual))
+                values = scores.predictions(known, projected).hstack([unusual])
+                write_rows(out, "reduced", projected.rows, values)
                 outcomes = scores.outcomes_of(model, projected, LABELLED)
                 party.close(model)
             else:

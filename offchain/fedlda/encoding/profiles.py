@@ -34,6 +34,16 @@ class Scale(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.sizes and (len(self.sizes) != len(self.QUANTILES) or self.sized < 1):
             raise ValueError("a profile's sizes are incomplete")
 
+    @property
+    def usual(self) -> tuple[float, float]:
+        """The range of nearly all of a number's values in training: what `_scale` widened."""
+        least, most = self.limits
+        reach = (_FAR - 1) / _FAR * max(abs(least), abs(most))
+        return (
+            least * _FAR if least > 0 else least + reach,
+            most * _FAR if most < 0 else most - reach,
+        )
+
 
 class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
     """The bins are those that `edges` part, or each of `categories` and the rest; then blanks."""

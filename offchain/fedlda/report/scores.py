@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,8 @@ from msgspec.structs import replace
 
 from fedlda.encoding.label_types import typed
 from fedlda.encoding.model import Classifier, Decision, Model
+from fedlda.encoding.unusual import Unusual
+from fedlda.errors import counted
 from fedlda.maths import classify, validation
 from fedlda.maths.arrays import Codes, Flags, Floats, Indices
 from fedlda.maths.calibration import calibrate
@@ -82,6 +85,21 @@ def predictions(known: Classifier, projected: Projected) -> pl.DataFrame:
     chances = [pl.Series(f"p_{name}", share) for name, share in shares]
     partners = [*projected.known_columns(), *projected.part_columns()]
     return pl.DataFrame([*components(projected.whole), predicted, *chances, *partners])
+
+
+def unusual_column(rows: Rows, model: Model) -> pl.Series:
+    pieces = rows.map(Unusual(rows.table.columns, model), label="Checking rows")
+    return pl.Series("unusual", list(chain.from_iterable(pieces)), pl.String)
+
+
+def unusual_notices(unusual: pl.Series) -> list[str]:
+    if not len(found := unusual.drop_nulls()):
+        return []
+    verb, where = ("is", "in") if len(found) == 1 else ("are", "most often in")
+    return [
+        f"{counted(len(found), 'row')} {verb} far outside training, or blank, {where} "
+        f"{found.mode().sort()[0]}. Such a score is a guess: see the column 'unusual'."
+    ]
 
 
 def labels_of(known: Classifier, rows: Rows) -> Codes:

@@ -82,7 +82,11 @@ def transform(
     outcomes = scores.outcomes_of(first, projected, LABELLED)
     quality = outcomes.quality() if outcomes else None
     why = explaining.of_scores(parties, known, projected.whole, int(reasons)) if reasons else []
-    return Transformed(shared[0], scores.predictions(known, projected).hstack(why), False, quality)
+    unusual = scores.unusual_column(shared[0], first)
+    for notice in scores.unusual_notices(unusual):
+        observer.notice(f"{tables[0].name}: {notice}")
+    values = scores.predictions(known, projected).hstack([unusual, *why])
+    return Transformed(shared[0], values, False, quality)
 
 
 def _check_drift(parties: Sequence[Scored], accept_drift: bool, observer: Observer) -> None:
