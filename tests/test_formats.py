@@ -33,7 +33,9 @@ def test_a_stored_run_audits_and_scores(stored, tmp_path):
     cli(
         "transform", run, stored / "bank.csv", stored / "shop.csv", "--out", tmp_path / "scores.csv"
     )
-    pd.testing.assert_frame_equal(*(pd.read_csv(at / "scores.csv") for at in (tmp_path, stored)))
+    scores, expected = (pd.read_csv(at / "scores.csv") for at in (tmp_path, stored))
+    pd.testing.assert_frame_equal(scores.iloc[:, : expected.shape[1]], expected)
+    assert scores["unusual"].isna().mean() > 0.9
     assert fedlda.load(run).summary.eigenvalues == read_json(run / "summary.json")["eigenvalues"]
     assert len(read_document(run / "members/shop/journal.json", Journal).posts) == 6
 
