@@ -66,7 +66,7 @@ def in_match(edit):
 
     def change(found, *_):
         indices = edit(found.indices)
-        return Match(Extent(len(indices[0]), 0), indices)
+        return Match(Extent(len(indices[0]), 0), indices, found.coverage)
 
     return matching, "match", change
 

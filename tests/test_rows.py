@@ -1,5 +1,7 @@
 """Which rows a job has: unmatched ones, held-out ones, and none at all."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,7 +114,7 @@ def test_parts_for_misaligned_rows_give_no_score(book, bench, monkeypatch):
     job.play()
 
     def rolled(found, *_):
-        return matching.Match(found.extent, [*found.indices[:2], np.roll(found.indices[2], 1)])
+        return replace(found, indices=[*found.indices[:2], np.roll(found.indices[2], 1)])
 
     corrupt(monkeypatch, 3, matching, "match", rolled)
     job.scoring().play()

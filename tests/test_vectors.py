@@ -61,6 +61,7 @@ def played():
     chosen = matching.seeds_of(MEMBERS[3])
     match = matching.match([own.tags] * 3, held_out[own.rows], False, chosen.order)
     note("match", matching.send_match(MEMBERS[3], match))
+    del found["match: coverage"]  # format 2 has none
     alignment = matching.align(MEMBERS[1], own, None, match.extent, match.indices[1])
 
     stated = [Shape(2, 2, 2, 0 if e else 2, alignment.digest) for e in PARTIES]

@@ -90,6 +90,12 @@ class Inbox:
     def extent(self) -> Extent:
         return self._from_coordinator(Phase.MATCH, "extent", partial(messages.decode, kind=Extent))
 
+    @property
+    @_once
+    def coverage(self) -> list[float]:
+        """The fraction of the initiator's IDs that each data party holds."""
+        return self._from_coordinator(Phase.MATCH, "coverage", matching.read_coverage, self.job)
+
     def indices(self, seat: int) -> Indices:
         return self._from_coordinator(
             Phase.MATCH, f"rows {seat}", matching.read_indices, self.extent

@@ -20,7 +20,7 @@ from fedlda.maths.lda import Projection
 from fedlda.maths.shapley import NoShares
 from fedlda.protocol import publish
 from fedlda.protocol.join import check_keys
-from fedlda.protocol.matching import alignment_digest
+from fedlda.protocol.matching import Match, alignment_digest
 from fedlda.protocol.proofs import Claims
 from fedlda.protocol.solve import Solution
 
@@ -166,17 +166,23 @@ class Replay:
         """Gives the digest that each data party should have stated."""
         inbox, job = self.inbox, self.inbox.job
         ours = solving.match(inbox, inbox.seeds.order)
-        theirs = (inbox.indices(seat) for seat in job.data_parties)
         self.judge(
             "match",
-            ours.extent == inbox.extent and all(map(np.array_equal, ours.indices, theirs)),
+            self.same_rows(ours) and self.same_coverage(ours),
             f"The {ours.extent.rows:,} rows and their order follow from the tags and the seed.",
-            "The rows that were sent, or their order, do not follow from the tags and the seed.",
+            "The rows, their order or the coverage do not follow from the tags and the seed.",
         )
         if job.terms.keep_unmatched:
             return [b""] * job.parties
         ordered = inbox.tags(INITIATOR).take(ours.indices[INITIATOR], axis=0)
         return [alignment_digest(job, ordered)] * job.parties
+
+    def same_rows(self, ours: Match) -> bool:
+        theirs = map(self.inbox.indices, self.inbox.job.data_parties)
+        return ours.extent == self.inbox.extent and all(map(np.array_equal, ours.indices, theirs))
+
+    def same_coverage(self, ours: Match) -> bool:
+        return ours.coverage == self.inbox.coverage
 
     def _compare(self, ours: Solution) -> None:
         inbox, job = self.inbox, self.inbox.job

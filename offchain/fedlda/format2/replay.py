@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from fedlda.agents.inbox import Inbox
 from fedlda.audit.full import Replay
+from fedlda.protocol.matching import Match
 
 
 class Inbox2(Inbox):
@@ -12,3 +13,7 @@ class Inbox2(Inbox):
 
 class Replay2(Replay):
     reader: ClassVar[type[Inbox]] = Inbox2
+
+    def same_coverage(self, ours: Match) -> bool:
+        """None was stated."""
+        return True

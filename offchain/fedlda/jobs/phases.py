@@ -82,7 +82,12 @@ def _tags(job: "Job", sender: int) -> Rules:
 
 def _match(job: "Job", sender: int) -> Rules:
     rows = {f"rows {seat}": Rule((seat, *job.checkers), row_bytes=4) for seat in job.data_parties}
-    return {"extent": Rule(job.seats, SMALL), "seeds": Rule(job.checkers, SMALL), **rows}
+    return {
+        "extent": Rule(job.seats, SMALL),
+        "seeds": Rule(job.checkers, SMALL),
+        "coverage": Rule((INITIATOR, *job.checkers), 8 * MAX_PARTIES),
+        **rows,
+    }
 
 
 def _labels(job: "Job", sender: int) -> Rules:

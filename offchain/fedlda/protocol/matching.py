@@ -101,6 +101,7 @@ def read_seeds(job: Job, commitments: tuple[bytes, ...], data: messages.Data) ->
 class Match:
     extent: Extent
     indices: list[Indices]  # for each data party
+    coverage: list[float]  # the fraction of the initiator's IDs that each holds
 
 
 def match(
@@ -109,9 +110,11 @@ def match(
     """`held` are each party's tags, and `held_out` marks some of the initiator's."""
     first, *others = held
     chosen, indices = np.ones(len(first), bool), [np.arange(len(first), dtype=np.int32)]
+    coverage = [1.0]
     for theirs in others:
         places, found = tags.locate(theirs, first)
         indices.append(np.where(found, places, np.int32(-1)))
+        coverage.append(int(np.count_nonzero(found)) / max(len(first), 1))
         chosen &= found | keep_unmatched
     rows = np.flatnonzero(chosen).view(np.uint64)
     last = np.zeros(len(rows), bool) if held_out is None else held_out[chosen]
@@ -125,7 +128,7 @@ def match(
     keys.sort()
     order = np.bitwise_and(keys, row_bits, out=keys).view(np.int64)
     extent = Extent(int(np.count_nonzero(~last)), int(np.count_nonzero(last)))
-    return Match(extent, [own.take(order) for own in indices])
+    return Match(extent, [own.take(order) for own in indices], coverage)
 
 
 def send_match(me: Identity, found: Match) -> Draft:
@@ -133,9 +136,17 @@ def send_match(me: Identity, found: Match) -> Draft:
     sections: dict[str, messages.Data] = {
         "extent": messages.encode(found.extent),
         "seeds": messages.encode(seeds),
+        "coverage": messages.view(np.array(found.coverage)),
     }
     sections |= {f"rows {seat}": messages.view(own) for seat, own in enumerate(found.indices)}
     return Draft(sections, seeds.commitments(me.job))
+
+
+def read_coverage(job: Job, data: messages.Data) -> list[float]:
+    coverage = messages.floats(data, job.parties)
+    if coverage[INITIATOR] != 1 or coverage.min() < 0 or coverage.max() > 1:
+        raise BadPayload(Reason.MATCH, "it states an impossible coverage")
+    return list(coverage.tolist())
 
 
 def read_indices(extent: Extent, data: messages.Data) -> Indices:
