@@ -41,19 +41,14 @@ def decide_columns(
         kind, before = (known.kind, known.notation) if known else (_kind_of(found), None)
         if place in chosen.categorical or kind == "category":
             plan[i] = Column(name, "category", notation=Notation(missing=missing))
-        elif kind == "date":
-            order = _date_order(name, found, options, before or Notation())
-            plan[i] = Column(name, kind, notation=Notation(order, missing=missing))
-            if cell := found.firsts.get("short month"):
-                notices.append(f"In column {name!r}, {cell} is read as a month and a year.")
-        else:
-            unit = _unit(name, found, before)
-            mark = _decimal_mark(name, found, options, before, marks, evidence.open_marks)
-            currency = _currency(name, found, before.currency if before else None)
-            plan[i] = Column(name, kind, notation=Notation(mark, currency, unit, missing))
-            if unit and not known:
-                cell = found.firsts[UNIT + unit]
-                notices.append(f"In column {name!r}, {cell} is read as a number, in {unit!r}.")
+            continue
+        column = Column(name, kind, notation=Notation(missing=missing))
+        plan[i] = with_notation(column, found, before, options, marks, evidence.open_marks)
+        if kind == "date" and (cell := found.firsts.get("short month")):
+            notices.append(f"In column {name!r}, {cell} is read as a month and a year.")
+        if not known and (unit := plan[i].notation.unit):
+            cell = found.firsts[UNIT + unit]
+            notices.append(f"In column {name!r}, {cell} is read as a number, in {unit!r}.")
 
     texts = [i for i, column in plan.items() if column.kind == "category"]
     spellings = list(executor.map(partial(_spellings_of, texts), surveyed)) if texts else []
@@ -73,6 +68,25 @@ def decide_columns(
         if said:
             notices.append(f"Column {name!r} {said}.")
     return plan, notices
+
+
+def with_notation(
+    column: Column,
+    found: Findings,
+    before: Notation | None,
+    options: Options,
+    marks: Set[str],
+    open_marks: str,
+) -> Column:
+    """How these numbers or dates are to be read. `before` is how they were in training."""
+    name, missing = column.name, column.notation.missing
+    if column.kind == "date":
+        order = _date_order(name, found, options, before or Notation())
+        return Column(name, "date", notation=Notation(order, missing=missing))
+    unit = _unit(name, found, before)
+    mark = _decimal_mark(name, found, options, before, marks, open_marks)
+    currency = _currency(name, found, before.currency if before else None)
+    return Column(name, "number", notation=Notation(mark, currency, unit, missing))
 
 
 def _spellings_of(places: list[int], piece: Surveyed) -> list[categories.Spellings]:
@@ -123,7 +137,7 @@ def _unit(name: str, found: Findings, before: Notation | None) -> str | None:
         _refuse_unreadable(name, found)
         return None
     others = [cell for its, cell in units.items() if its != unit]
-    others += filter(None, map(found.firsts.get, ("other", "date", "undated", "number")))
+    others += filter(None, map(found.firsts.get, ("other", "truth", "date", "undated", "number")))
     if cell := next(iter(others), found.firsts.get("infinite")):
         raise _error(name, cell, f"is not an amount in {unit!r}, as the column's were in training")
     return unit
@@ -210,4 +224,5 @@ def _if_blank(name: str, value: str) -> str:
 
 def _error(name: str, cell: Cell, cause: str, hint: str = "") -> InputError:
     hint = hint or "Mend the cell, or leave the column out with `drop`."
-    return InputError(f"{cell.origin}: In column {name!r}, {cell} {cause}.", hint)
+    origin = cell.origin and f"{cell.origin}: "
+    return InputError(f"{origin}In column {name!r}, {cell} {cause}.", hint)

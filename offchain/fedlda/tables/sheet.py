@@ -38,7 +38,7 @@ class Cell:
 
     def __str__(self) -> str:
         # Enough to find the cell, and too little to be a row.
-        return f"{self.text[:24]!r} on {self.place}"
+        return repr(self.text[:24]) + (self.place and f" on {self.place}")
 
 
 @dataclass(frozen=True)

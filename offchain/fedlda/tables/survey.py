@@ -1,8 +1,9 @@
 """What the cells of one piece of a table look like. `inference` judges all pieces together."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -18,21 +19,38 @@ from fedlda.tables.sheet import Cell, Lines
 
 CURRENCY, UNIT = "currency ", "unit "
 COMPACT_DATES = (19000101, 99991231)
+_KINDS = ("number", "date", "quantity", "truth", "other")
+
+# For each trait, which cells have it. Or, for `CURRENCY` and `UNIT`, the one that each cell names.
+Traits: TypeAlias = dict[str, pl.Series]
+Readings: TypeAlias = dict[str, Floats]  # those of point, comma, dmy and mdy that some cell has
 
 
 @dataclass
 class Findings:
     """Cells counted by kind, and the first cell with each trait. Pieces' findings add up."""
 
-    counts: Counter[str] = field(default_factory=Counter)  # number, date, quantity, truth, other
+    counts: Counter[str] = field(default_factory=Counter)
     firsts: dict[str, Cell] = field(default_factory=dict)
 
     def __add__(self, later: "Findings") -> "Findings":
         return Findings(self.counts + later.counts, later.firsts | self.firsts)
 
-    def note(self, trait: str, flags: pl.Series, cells: pl.Series, lines: Lines) -> None:
-        if flags.any():
-            self.firsts[trait] = lines.cell(cells, flags.arg_true()[0])
+    @classmethod
+    def of(cls, traits: Traits, cells: pl.Series, lines: Lines) -> "Findings":
+        found = cls(Counter({kind: int(traits[kind].sum()) for kind in _KINDS if kind in traits}))
+        for trait, values in traits.items():
+            if values.dtype == pl.String:
+                for name in values.drop_nulls().unique(maintain_order=True).head(2):
+                    found.firsts[trait + name] = lines.cell(cells, values.index_of(name) or 0)
+            elif values.any():
+                found.firsts[trait] = lines.cell(cells, values.arg_max() or 0)
+        return found
+
+    @classmethod
+    def of_one(cls, traits: Iterable[tuple[str, bool | str | None]], cell: Cell) -> "Findings":
+        had = [trait if value is True else f"{trait}{value}" for trait, value in traits if value]
+        return cls(Counter(kind for kind in had if kind in _KINDS), dict.fromkeys(had, cell))
 
     def each(self, prefix: str) -> dict[str, Cell]:
         traits = (trait for trait in self.firsts if trait.startswith(prefix))
@@ -43,7 +61,7 @@ class Findings:
 class Surveyed:
     cells: Floats  # NaN in a text column, until it is converted
     texts: dict[int, pl.Series]
-    readings: dict[int, dict[str, Floats]]
+    readings: dict[int, Readings]
 
     def __sizeof__(self) -> int:
         texts = sum(int(cells.estimated_size()) for cells in self.texts.values())
@@ -61,18 +79,19 @@ def survey(
 ) -> tuple[Surveyed, list[Findings]]:
     findings, numeric, texts, readings = [], [], {}, {}
     for i, (place, cells) in enumerate(zip(chosen.features, columns, strict=True)):
-        values, found = None, Findings()
+        traits: Traits = {}
+        values = None
         if cells.dtype == pl.String:
             texts[i] = cells
             if place not in chosen.categorical:
-                found, readings[i] = _survey_text(cells, lines)
+                traits, readings[i] = survey_text(cells)
         elif cells.dtype in (pl.Date, pl.Datetime):
             values = dates.from_native(cells)
-            found.counts["date"] = values.count()
+            traits = {"date": values.is_not_null()}
         else:
             values = _as_floats(cells, chosen.missing.get(place, ()))
-            found = _survey_numbers(values, cells, lines)
-        findings.append(found)
+            traits = survey_numbers(values)
+        findings.append(Findings.of(traits, cells, lines))
         numeric.append(pl.repeat(np.nan, len(cells), eager=True) if values is None else values)
     matrix = by_rows([column.to_numpy() for column in numeric], len(lines.numbers))
     return Surveyed(matrix, texts, readings), findings
@@ -92,80 +111,61 @@ def _as_floats(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
     return numbers.set(numbers.is_in(declared.drop_nulls().to_list()).fill_null(False), None)
 
 
-def _survey_numbers(numbers: pl.Series, cells: pl.Series, lines: Lines) -> Findings:
-    """`numbers` are the values of `cells`."""
-    found = Findings()
+def survey_numbers(numbers: pl.Series) -> Traits:
     low, high = numbers.min(), numbers.max()  # NaN is skipped, unless there is nothing else
     if not isinstance(low, float) or not isinstance(high, float) or np.isnan(low):
-        return found
-    found.counts["number"] = numbers.count()
+        return {}
+    filled = numbers.is_not_nan()
+    traits = {"number": numbers.is_not_null(), "undated": filled}
     if max(-low, high) > MAX_MAGNITUDE:
-        found.note("infinite", numbers.fill_nan(None).abs() > MAX_MAGNITUDE, cells, lines)
-    earliest, latest = COMPACT_DATES
-    if earliest <= low <= high <= latest:
-        undated = np.isnan(dates.from_compact(numbers.to_numpy())) & ~np.isnan(numbers.to_numpy())
-        found.note("undated", pl.Series(undated), cells, lines)
-    else:
-        extreme = numbers.arg_min() if low < earliest else numbers.arg_max()
-        found.firsts["undated"] = lines.cell(cells, extreme or 0)
-    return found
+        traits["infinite"] = filled & (numbers.abs() > MAX_MAGNITUDE)
+    if high >= COMPACT_DATES[0] and low <= COMPACT_DATES[1]:
+        traits["undated"] = filled & pl.Series(np.isnan(dates.from_compact(numbers.to_numpy())))
+    return traits
 
 
-def _survey_text(cells: pl.Series, lines: Lines) -> tuple[Findings, dict[str, Floats]]:
-    """Also gives each reading that some cell has: `point`, `comma`, `dmy`, `mdy`."""
+def survey_text(cells: pl.Series) -> tuple[Traits, Readings]:
     trimmed = cells.str.strip_chars()
     trimmed = trimmed.set(is_blank(trimmed), None)
     read = read_numbers(trimmed)
     point, comma = read["point"], read["comma"]
     numbers = point.fill_null(comma)
-    found, readings = _survey_numbers(numbers, cells, lines), []
-    found.note("number", numbers.is_not_null(), cells, lines)
-    _note_each(found, CURRENCY, read["currency"].set(numbers.is_null(), None), cells, lines)
+    traits, readings = survey_numbers(numbers), []
+    traits[CURRENCY] = read["currency"].set(numbers.is_null(), None)
 
     rest = trimmed.set(numbers.is_not_null(), None)
     if rest.count():
-        found.note("not number", rest.is_not_null(), cells, lines)
         days = dates.read_dates(rest)
         dated = days["dmy"].is_not_null() | days["mdy"].is_not_null()
+        traits["not number"] = rest.is_not_null()
         if dated.any():
-            found.counts["date"] = int(dated.sum())
-            found.note("date", dated, cells, lines)
-            found.note("no century", dated & days["no_century"], cells, lines)
-            found.note("short month", dated & rest.str.contains(dates.SHORT_MONTH), cells, lines)
-            _note_readings(found, days["dmy"], days["mdy"], cells, lines)
+            traits["date"] = dated
+            traits["no century"] = dated & days["no_century"]
+            traits["short month"] = dated & rest.str.contains(dates.SHORT_MONTH)
+            traits |= _proofs(days["dmy"], days["mdy"])
             readings += [days["dmy"], days["mdy"]]
             rest = rest.set(dated, None)
     if rest.count():
-        found.note("not date", rest.is_not_null(), cells, lines)
         amounts = read_quantities(rest)
-        if quantities := amounts["unit"].count():
-            _note_each(found, UNIT, amounts["unit"], cells, lines)
-            point, comma = point.fill_null(amounts["point"]), comma.fill_null(amounts["comma"])
-            found.note("infinite", point.fill_null(comma).abs() > MAX_MAGNITUDE, cells, lines)
-        found.note("other", rest.is_not_null() & amounts["unit"].is_null(), cells, lines)
-        truths = int(rest.str.contains("^(?i:true|false)$").sum())
-        other = rest.count() - quantities - truths
-        found.counts.update(quantity=quantities, truth=truths, other=other)
+        point, comma = point.fill_null(amounts["point"]), comma.fill_null(amounts["comma"])
+        traits["not date"] = rest.is_not_null()
+        traits["infinite"] = point.fill_null(comma).abs() > MAX_MAGNITUDE
+        traits[UNIT], traits["quantity"] = amounts["unit"], amounts["unit"].is_not_null()
+        traits["truth"] = rest.str.contains("^(?i:true|false)$")
+        traits["other"] = ~traits["truth"] & ~traits["quantity"]
 
     if point.count() or comma.count():
-        _note_readings(found, point, comma, cells, lines)
-        for mark in ",." if "point or comma" in found.firsts else "":
-            either = (point != comma) & trimmed.str.contains(mark, literal=True)
-            found.note(f"open {mark}", either, cells, lines)
+        traits |= _proofs(point, comma)
+        for mark in ",." if traits["point or comma"].any() else "":
+            traits[f"open {mark}"] = (point != comma) & trimmed.str.contains(mark, literal=True)
         readings += [point, comma]
-    return found, {reading.name: reading.to_numpy() for reading in readings}
+    return traits, {reading.name: reading.to_numpy() for reading in readings}
 
 
-def _note_each(
-    found: Findings, prefix: str, names: pl.Series, cells: pl.Series, lines: Lines
-) -> None:
-    for name in names.drop_nulls().unique(maintain_order=True).head(2):  # two show a mixture
-        found.note(prefix + name, names == name, cells, lines)
-
-
-def _note_readings(
-    found: Findings, one: pl.Series, other: pl.Series, cells: pl.Series, lines: Lines
-) -> None:
-    found.note(one.name, one.is_not_null() & other.is_null(), cells, lines)
-    found.note(other.name, other.is_not_null() & one.is_null(), cells, lines)
-    found.note(f"{one.name} or {other.name}", one != other, cells, lines)
+def _proofs(one: pl.Series, other: pl.Series) -> Traits:
+    """The cells that have only one of two readings, and those whose readings differ."""
+    return {
+        one.name: one.is_not_null() & other.is_null(),
+        other.name: other.is_not_null() & one.is_null(),
+        f"{one.name} or {other.name}": one != other,
+    }
