@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from fedlda.compute import open_executor
+from fedlda.encoding.features import Feature
+from fedlda.encoding.model import Model
 from fedlda.tables.options import Options
 from fedlda.tables.table import read_table
 
@@ -33,3 +35,20 @@ def values(table, place=0):
 
 def lines(header, rows):
     return "".join(f"{row}\n" for row in [header, *rows])
+
+
+def model_of(columns, ids=("id",), exact_ids=False):
+    """A participant's model that gives each column the weight 1."""
+    features = [Feature(c.name, c.kind, 0, c.categories, c.notation, weights=(1,)) for c in columns]
+    return Model(
+        version=3,
+        job=1,
+        contract="",
+        result_hash="",
+        seat=1,
+        ranks=(),
+        components=1,
+        ids=ids,
+        exact_ids=exact_ids,
+        features=features,
+    )

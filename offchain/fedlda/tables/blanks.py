@@ -12,6 +12,7 @@ _ALWAYS = [
 ]
 # These can be names: NA is North America, and None is an answer. SAS and Stata write .A to .Z.
 _UNLESS_NAMES = ["NA", "na", "Na", "None", "._", *(f".{letter}" for letter in ascii_letters)]
+BLANKS = frozenset(_ALWAYS + _UNLESS_NAMES)
 
 
 def is_blank(trimmed: pl.Series, *, among_names: bool = False) -> pl.Series:

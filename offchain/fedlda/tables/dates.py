@@ -1,5 +1,8 @@
 """Dates in the usual spellings, as days since 1970. Each is read twice: day first, month first."""
 
+import re
+from datetime import UTC, datetime
+
 import polars as pl
 
 from fedlda.maths.arrays import Floats
@@ -30,6 +33,7 @@ _FIXED_ORDER = [
 _OPEN_ORDER = rf"^(?<day>\d{{1,2}})[-/.](?<month>\d{{1,2}})[-/.]{_YEAR}$"
 # Spreadsheets read 30 to 68 as 19xx, and most other programs as 20xx.
 _DISPUTED_YEARS = (30, 68)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?")
 _NO_END = 99991231  # the usual placeholder
 _SECONDS = 86_400
 
@@ -75,6 +79,16 @@ def read_dates(trimmed: pl.Series) -> pl.DataFrame:
         "text", "no_century", pl.col("dmy", "mdy") + _time_of_day()
     )
     return cells.join(read, "text", how="left", maintain_order="left").drop("text")
+
+
+def iso_days(text: str) -> float | None:
+    """What `read_dates` gives for one such as 2024-01-31, without a column's cost. Else None."""
+    try:
+        moment = datetime.fromisoformat(text if _ISO.fullmatch(text) else "")
+    except ValueError:
+        return None
+    days, seconds = divmod(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), _SECONDS)
+    return days + seconds / _SECONDS
 
 
 def _time_of_day() -> pl.Expr:

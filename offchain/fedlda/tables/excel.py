@@ -14,8 +14,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 from fedlda.errors import InputError
 from fedlda.tables.options import Options, fold
 from fedlda.tables.sheet import HEADER_SEARCH_ROWS, Sheet, is_header, likeliest_header, width_of
+from fedlda.tables.text import EXACT
 
-_EXACT = 1e15  # a spreadsheet keeps 15 digits
 _SMALL_AREA = 5_000_000  # cells
 _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c\b[^>]*? r="([A-Z]+)(\d+)"[^>/]*><(?!/)')
@@ -118,7 +118,7 @@ def _typed(cell: object) -> str:
     """A cell of a mixed column as text that reads back as the same value."""
     if isinstance(cell, bool) or not isinstance(cell, int | float):
         return str(cell)
-    if abs(cell) >= _EXACT:
+    if abs(cell) >= EXACT:
         return f"{cell:.14E}"
     # A fourth decimal keeps 1.234 from looking like a thousand and more.
     return str(int(cell)) if cell == int(cell) else repr(cell) + "0" * (repr(cell)[-4:-3] == ".")

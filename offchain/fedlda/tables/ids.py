@@ -1,5 +1,6 @@
 """IDs: the key that each is matched by, and damage that one party's file shows by itself."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,12 +8,13 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from fedlda.errors import InputError, counted
-from fedlda.tables.blanks import is_blank
+from fedlda.tables.blanks import BLANKS, is_blank
 from fedlda.tables.sheet import Lines
 from fedlda.tables.text import all_digits, canonical
 
 _EXPONENT = r"^\d([.,]\d+)?[eE]\+\d+$"
 _TEXT_MARK = r"^['`](.+?)'?$"  # exports put one in front, so that a spreadsheet keeps the digits
+_PLAIN = re.compile(r"[0-9]+|(?![0-9]+\.0*$)[0-9A-Za-z][0-9A-Za-z@._/-]*")
 _PHONE = r"^[+(]?[0-9][0-9 ().-]{6,18}[0-9]$"
 _KEPT_DIGITS = 15  # by a spreadsheet
 _PHONE_DIGITS = range(9, 13)
@@ -36,10 +38,21 @@ def id_keys(columns: list[pl.Series], exact: bool) -> pl.Series:
     return pl.select(pl.concat_str(framed))[:, 0]
 
 
+def plain_key(parts: Sequence[str], exact: bool) -> str | None:
+    """What `id_keys` gives for one ID of the usual sort, without a column's cost. Else None."""
+    if any(part in BLANKS or not _PLAIN.fullmatch(part) for part in parts):
+        return None
+    if not exact:
+        parts = [str(it.lstrip("0") or 0) if it.isdigit() else it.lower() for it in parts]
+    return parts[0] if len(parts) == 1 else "".join(f"{len(part)}:{part}" for part in parts)
+
+
+def lost_digits(texts: pl.Series) -> pl.Series:
+    return texts.str.strip_chars().str.contains(_EXPONENT)
+
+
 def refuse_exponents(texts: pl.Series, lines: Lines) -> None:
-    if not texts.str.contains("+", literal=True).any():
-        return
-    if (lost := texts.str.strip_chars().str.contains(_EXPONENT)).any():
+    if texts.str.contains("+", literal=True).any() and (lost := lost_digits(texts)).any():
         row = lost.arg_true()[0]
         raise InputError(
             f"The ID on {lines.place(row)} is {texts[row]}: a spreadsheet or a float has lost "

@@ -10,6 +10,7 @@ import polars as pl
 from fedlda.maths.arrays import Indices
 from fedlda.tables.dates import from_native
 
+EXACT = 10**15  # a float, like a spreadsheet, keeps 15 digits
 _PADDED_INTEGER = r"^(0[0-9]+|[0-9]+\.0*|[1-9][0-9]{0,2}(,[0-9]{3})+(\.0*)?)$"
 _TYPOGRAPHY = {
     "‘": "'",
@@ -38,7 +39,7 @@ def as_text(cells: pl.Series) -> pl.Series:
     if not cells.dtype.is_float():
         return cells.cast(pl.String)
     x = pl.first().fill_nan(None)
-    exact = 2**24 if cells.dtype == pl.Float32 else 10**15
+    exact = 2**24 if cells.dtype == pl.Float32 else EXACT
     digits = x.abs().log10().floor()
     return cells.to_frame().select(
         pl.when(x.is_finite() & (x.abs() >= exact))
