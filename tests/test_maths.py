@@ -1,5 +1,7 @@
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,70 +19,97 @@ from fedlda.maths import cells, classify, ring
 seeds = st.integers(0, 2**32)
 
 
-@settings(max_examples=100)
-@given(seeds, st.integers(0, 13), st.integers(0, 13), st.sampled_from([0, 1, 7, 8, 719, 721, 3600]))
-def test_ring_products_equal_numpys(seed, left, right, rows):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("bits", [40, 48, 64])
+@given(seeds, st.integers(0, 13), st.integers(0, 13), st.sampled_from([0, 1, 7, 8, 399, 401, 3600]))
+def test_ring_products_equal_numpys(bits, compiled, seed, left, right, rows):
+    rng, products = np.random.default_rng(seed), ring.Arithmetic(bits, compiled)
+
+    def same(ours, expected):
+        return np.array_equal(ours << 64 - bits, np.asarray(expected) << 64 - bits)
+
     a, b = (rng.integers(2**64, size=(width, rows), dtype=np.uint64) for width in (left, right))
-    assert np.array_equal(ring.cross(a, b), a @ b.T)
-    assert np.array_equal(ring.cross(a, a), a @ a.T)
+    a.flags.writeable = False  # as a message's matrices are
     bounds = sorted(rng.integers(rows + 1, size=4).tolist())
     for other in (a, b):
+        assert same(products.cross(a, other), a @ other.T)
         expected = [a[:, cut] @ other[:, cut].T for cut in map(slice, bounds, bounds[1:])]
-        assert np.array_equal(ring.cross_by_runs(a, other, bounds), expected)
+        assert same(products.cross_by_runs(a, other, bounds), expected)
     weights = rng.integers(2**64, size=(right, left), dtype=np.uint64)
-    assert np.array_equal(ring.combine(weights, a), weights @ a)
+    assert same(products.combine(weights, a), weights @ a)
+
+
+@given(seeds, st.integers(1, 40), st.sampled_from([1, 7, 401, 3600]))
+def test_whitening_gives_the_same_bits_compiled_or_not(seed, width, rows):
+    rng = np.random.default_rng(seed)
+    weights, block = rng.normal(size=(rng.integers(width + 1), width)), rng.random((width, rows))
+    plain, compiled = (ring.Arithmetic(compiled=it).combine(weights, block) for it in (False, True))
+    assert plain.tobytes() == compiled.tobytes()
+    assert np.allclose(plain, weights @ block)
 
 
 @settings(max_examples=100)
-@given(seeds, st.integers(0, 9), st.lists(st.integers(0, 40), min_size=1, max_size=4))
-def test_gathered_and_encoded_rows_equal_numpys(seed, width, sizes):
+@given(seeds, st.integers(1, 9), st.lists(st.integers(0, 40), min_size=1, max_size=4))
+def test_gathered_rows_equal_numpys(seed, width, sizes):
     rng = np.random.default_rng(seed)
     pieces = [rng.choice([np.nan, -3.5, 0.1, 2, 7], (size, width)) for size in sizes]
     whole = np.vstack(pieces)
     rows = rng.permutation(len(whole))[: rng.integers(len(whole) + 1)].astype(np.int32)
     assert np.array_equal(cells.gather(pieces, rows), whole[rows], equal_nan=True)
     assert np.array_equal(cells.gather(pieces, rows.astype(np.uint64)), whole[rows], equal_nan=True)
-    assert np.array_equal(cells.columns_of(whole, rows), whole[rows].T, equal_nan=True)
     assert np.array_equal(cells.by_rows(list(whole.T), len(whole)), whole, equal_nan=True)
-    places = rng.permutation(width)
-    rules = cells.Rules([cells.Rule(place, -1, 3, 2, 0.3, 9, 0.01) for place in places])
-    x = whole[rows][:, places].T
-    expected = np.where(np.isnan(x), 9, np.where(x == 2, 1, x.clip(-1, 3)) - 0.3) - 0.01
-    assert np.array_equal(rules.apply(np.asfortranarray(whole), rows), expected)
 
 
-def test_no_kernel_reads_outside_its_table():
+def test_nothing_is_read_outside_its_table():
     table = np.ones((3, 2))
     for row in (-1, 3):
         with pytest.raises(IndexError):
             cells.gather([table], np.array([row]))
-        with pytest.raises(IndexError):
-            cells.columns_of(table, np.array([row]))
-    with pytest.raises(IndexError):
-        cells.Rules([cells.Rule(2)]).apply(table, np.array([0]))
     for bounds in ([-1, 2], [0, 3], [2, 1]):
         with pytest.raises(ValueError, match="outside"):
-            ring.cross_by_runs(table, table, bounds)
+            ring.Arithmetic(compiled=True).cross_by_runs(table, table, bounds)
 
 
-def test_a_processor_without_wide_multiplies_gives_the_same_bits():
-    program = """
-import hashlib, sys, numpy as np
-from fedlda.maths import jit, ring
-name, features = jit.processor()
-lacking = ",".join(f for f in features.split(",") if not f.startswith(tuple(sys.argv[1:])))
-jit.processor = lambda: ("generic" if sys.argv[1:] else name, lacking)
-rng = np.random.default_rng(0)
+PRODUCTS = """
+import sys, numpy as np
+from fedlda.maths import ring
+rng, compiled = np.random.default_rng(0), ring.Arithmetic(compiled=True)
 a, b = rng.integers(2**64, size=(2, 11, 1501), dtype=np.uint64)
-assert np.array_equal(ring.cross(a, b), a @ b.T) and np.array_equal(ring.cross(a, a), a @ a.T)
-print(hashlib.sha256(ring.combine(rng.random((9, 11)), rng.random((11, 1501))).copy()).hexdigest())
+assert np.array_equal(compiled.cross(a, b), a @ b.T)
+weights, block = rng.random((9, 11)), rng.random((11, 1501))
+assert np.array_equal(compiled.combine(weights, block), ring.Arithmetic().combine(weights, block))
+print("fedlda.maths.kernels" in sys.modules)
 """
-    here, *there = (
-        subprocess.check_output([sys.executable, "-c", program, *dropped], text=True)
-        for dropped in ([], ["+avx512", "+avx10", "+amx", "+evex"], ["+"])
-    )
-    assert there == [here, here]
+
+
+def test_another_processor_with_nowhere_to_cache_gives_the_same_bits():
+    """Numba's only place for a cache is then a folder that cannot be made."""
+    env = os.environ | {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+        "NUMBA_CACHE_DIR": f"{os.devnull}/cache",
+    }
+    assert subprocess.check_output([sys.executable, "-c", PRODUCTS], env=env) == b"True\n"
+
+
+def test_a_process_that_may_not_make_code_uses_numpy():
+    """As under systemd's `MemoryDenyWriteExecute`, which Linux has had as a call since 6.3."""
+    deny = "import ctypes, sys; ctypes.CDLL(None).prctl(65, 1, 0, 0, 0) and sys.exit(77)"
+    ended = subprocess.run([sys.executable, "-c", deny + PRODUCTS], capture_output=True)
+    if ended.returncode == 77 or sys.platform != "linux":
+        pytest.skip("this system cannot deny executable memory")
+    assert (ended.returncode, ended.stdout) == (0, b"False\n"), ended.stderr
+
+
+def test_a_small_job_and_its_scores_never_load_numba():
+    program = """
+import sys, fedlda, helpers
+frames = helpers.split(*helpers.people(5000))
+helpers.fit(frames, epsilon=4).transform(*frames)
+print({"numba", "llvmlite"} & set(sys.modules))
+"""
+    said = subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parent)
+    assert said == b"set()\n"
 
 
 @settings(max_examples=100)

@@ -161,7 +161,10 @@ def test_no_honest_job_is_accused(bench, rows, widths, classes):
 
 @given(st.integers(1, 5 * BLOCK_ROWS), st.integers(1, 512))
 def test_folds_do_not_depend_on_the_row_blocks(rows, folds):
-    claim, found = Claim("", Reason.OWN_BLOCK, 0, {}, rows, min(folds, rows)), np.full(rows, -1)
+    claim, found = (
+        Claim("", Reason.OWN_BLOCK, 0, {}, None, rows, min(folds, rows)),
+        np.full(rows, -1),
+    )
     for block, start in enumerate(range(0, rows, BLOCK_ROWS)):
         part = found[start : start + BLOCK_ROWS]
         met, bounds = claim.cuts(block, len(part))

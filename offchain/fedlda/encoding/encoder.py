@@ -7,38 +7,53 @@ import numpy as np
 from fedlda.encoding.columns import Column
 from fedlda.encoding.features import Feature
 from fedlda.maths.arrays import Floats, Indices
-from fedlda.maths.cells import Rule, Rules
 
 
 class Encoder:
+    """Each step works on all the features at once, so one row costs a few calls at any width."""
+
     def __init__(self, columns: Sequence[Column], features: Sequence[Feature]) -> None:
-        places = {column.name: place for place, column in enumerate(columns)}
-        self._rules = Rules([_rule(i, places[f.column], f) for i, f in enumerate(features)])
-        marks: dict[int, dict[str, int]] = {}
-        for i, feature in enumerate(features):
-            for category in feature.categories:
-                marks.setdefault(places[feature.column], {})[category] = i
-        # A column's table gives each category's feature. Its last entry is for unseen ones.
-        self._lookups = {
-            place: np.array([*(marked.get(it, np.nan) for it in columns[place].categories), np.nan])
-            for place, marked in marks.items()
-        }
+        place_of = {column.name: place for place, column in enumerate(columns)}
+        places = [place_of[feature.column] for feature in features]
+        self._places = None if places == list(range(len(columns))) else np.array(places, np.intp)
+        self._means = _column([feature.mean for feature in features])
+        self._residuals = _column([feature.residual for feature in features])
+        self._blanks = _column([1 - f.mean if f.marks_blanks else 0 for f in features])
+        spans = [(0, 0) if f.marks_blanks else f.span or (-np.inf, np.inf) for f in features]
+        self._lows, self._highs = np.hsplit(np.array(spans, float).reshape(-1, 2), 2)
+        self._clips = bool(np.isfinite(self._lows).any())
+
+        # One table gives the feature of each category of each column, after one for unseen ones.
+        marked = {(f.column, name): i for i, f in enumerate(features) for name in f.categories}
+        coded = sorted({place_of[column] for column, _ in marked})
+        tables = [
+            [np.nan, *(marked.get((column.name, name), np.nan) for name in column.categories)]
+            for column in (columns[place] for place in coded)
+        ]
+        self._coded, self._marks = np.array(coded, np.intp), np.array(sorted({*marked.values()}))
+        self._lookup = np.concatenate([[], *tables])
+        self._unseen = _column(np.cumsum([0, *map(len, tables)])[:-1].tolist())
 
     def __call__(self, cells: Floats, rows: Indices | None = None) -> Floats:
         """(rows, features), with each feature in one place. By default, of all the rows."""
-        rows = np.arange(len(cells)) if rows is None else rows
-        if self._lookups:
-            cells, rows = cells.take(rows, axis=0), np.arange(len(rows))
-        for place, lookup in self._lookups.items():
-            cells[:, place] = lookup[np.nan_to_num(cells[:, place], nan=-1).astype(np.intp)]
-        return self._rules.apply(cells, rows).T
+        block = (cells if rows is None else cells.take(rows, axis=0)).T.copy()
+        if len(self._coded):
+            entries = np.fmax(block[self._coded] + 1, 0) + self._unseen
+            block[self._coded] = self._lookup.take(entries.astype(np.intp))
+        if self._places is not None:
+            block = block.take(self._places, axis=0)
+        blank = np.isnan(block)
+        if len(self._marks):
+            block[self._marks] = block[self._marks] == self._marks[:, None]
+        if self._clips:
+            block.clip(self._lows, self._highs, out=block)
+        block -= self._means
+        if blank.any():
+            np.copyto(block, self._blanks, where=blank)
+        if self._residuals.any():
+            block -= self._residuals
+        return block.T
 
 
-def _rule(number: int, place: int, feature: Feature) -> Rule:
-    centred = Rule(place, mean=feature.mean, residual=feature.residual)
-    if feature.kind == "category":
-        return centred._replace(low=0, high=0, level=number)
-    if feature.marks_blanks:
-        return centred._replace(low=0, high=0, blank=1 - feature.mean)
-    low, high = feature.span or (-np.inf, np.inf)
-    return centred._replace(low=low, high=high)
+def _column(values: Sequence[float]) -> Floats:
+    return np.array(values, float)[:, None]

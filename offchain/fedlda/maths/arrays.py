@@ -16,15 +16,6 @@ Array = TypeVar("Array", bound=NDArray[Any])
 Number = TypeVar("Number", np.float64, np.uint64)
 
 
-def address(array: NDArray[Any]) -> int:
-    return array.ctypes.data
-
-
-def plain(array: NDArray[Any], kind: type[Number]) -> NDArray[Number]:
-    """Row after row in memory, as a kernel needs it."""
-    return np.ascontiguousarray(array, kind)
-
-
 def stack(pieces: Iterable[Array], out: Array) -> Array:
     """As `np.concatenate`, but holding one piece at a time."""
     start = 0

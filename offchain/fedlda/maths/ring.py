@@ -1,51 +1,73 @@
 """Exact arithmetic mod 2^64 on blocks of shape (columns, rows)."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedlda.maths import kernels
-from fedlda.maths.arrays import Floats, Number, Ring, address, plain
-from fedlda.maths.kernels import RUN, TILE
+from fedlda.maths.arrays import Floats, Number, Ring
 
 Key = TypeVar("Key")
+
+WORTH_COMPILING = 3e9  # multiplications in a job, from which Numba saves more than it takes to load
+
+
+@cache
+def _kernels() -> Any:
+    try:
+        return import_module("fedlda.maths.kernels")
+    except OSError:  # this process may not make code of its own
+        return None
 
 
 def cross(a: Ring, b: Ring) -> Ring:
     """The inner product of each column of `a` with each column of `b`."""
-    whole: Ring = cross_by_runs(a, b, [0, a.shape[1]])[0]
-    return whole
+    products: Ring = np.einsum("ir,jr->ij", a, b)
+    return products
 
 
-def cross_by_runs(a: Ring, b: Ring, bounds: list[int]) -> Ring:
-    """`cross` over each run of rows from one of the `bounds` up to the next."""
-    square, rows, runs = a is b, a.shape[1], len(bounds) - 1
-    if b.shape[1] != rows or [0, *bounds, rows] != sorted([0, *bounds, rows]):
-        raise ValueError("blocks differ in rows, or a run lies outside them")
-    a, b, ends = plain(a, np.uint64), plain(b, np.uint64), np.array(bounds, np.int64)
-    out = np.zeros((runs, len(a) + -len(a) % TILE, len(b) + -len(b) % TILE), np.uint64)
-    blocks = address(a), len(a), address(b), len(b), rows
-    kernels.cross(*blocks, address(ends), runs, square, address(out))
-    return out[:, : len(a), : len(b)]
+@dataclass(frozen=True)
+class Arithmetic:
+    """A job's products of blocks. They are the same whether or not they are `compiled`."""
 
+    bits: int = 64
+    compiled: bool = False
 
-def combine(weights: NDArray[Number], block: NDArray[Number]) -> NDArray[Number]:
-    """weights @ block, with the same bits on every machine."""
-    if weights.shape[1] != len(block):
-        raise ValueError("weights and block differ in columns")
-    kind, rows = block.dtype.type, block.shape[1]
-    if rows % RUN:
-        return combine(weights, np.pad(block, ((0, 0), (0, -rows % RUN))))[:, :rows]
-    weights, block, out = (
-        plain(weights, kind),
-        plain(block, kind),
-        np.empty((len(weights), rows), kind),
-    )
-    kernel = {np.uint64: kernels.combine_words, np.float64: kernels.combine_floats}[kind]
-    kernel(address(weights), len(weights), address(block), *block.shape, address(out))
-    return out
+    def cross(self, a: Ring, b: Ring) -> Ring:
+        whole: Ring = self.cross_by_runs(a, b, [0, a.shape[1]])[0]
+        return whole
+
+    def cross_by_runs(self, a: Ring, b: Ring, bounds: list[int]) -> Ring:
+        """`cross` over each run of rows from one of the `bounds` up to the next."""
+        rows = a.shape[1]
+        if b.shape[1] != rows or [0, *bounds, rows] != sorted([0, *bounds, rows]):
+            raise ValueError("blocks differ in rows, or a run lies outside them")
+        if not (self.compiled and (kernels := _kernels())):
+            return np.stack([cross(a[:, i:j], b[:, i:j]) for i, j in pairwise(bounds)])
+        a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
+        products: Ring = kernels.cross(a, b, np.array(bounds, np.intp), self.bits)
+        return products
+
+    def combine(self, weights: NDArray[Number], block: NDArray[Number]) -> NDArray[Number]:
+        """weights @ block. Floats are summed in column order, for the same bits on any machine."""
+        (results, columns), rows = weights.shape, block.shape[1]
+        if columns != len(block):
+            raise ValueError("weights and block differ in columns")
+        out = np.zeros((results + results % 2, rows), block.dtype)
+        if self.compiled and (kernels := _kernels()):
+            padded = np.zeros((len(out), columns + -columns % 4), block.dtype)
+            padded[:results, :columns] = weights
+            kernels.add_combination(padded, np.ascontiguousarray(block), out)
+        else:
+            for total, factors in zip(out, weights, strict=False):
+                for term in factors[:, None] * block:
+                    total += term
+        return out[:results]
 
 
 def from_floats(values: Floats, out: Ring | None = None) -> Ring:

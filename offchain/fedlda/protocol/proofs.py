@@ -21,7 +21,7 @@ from fedlda.crypto.keys import derive, expand, expand_side_by_side
 from fedlda.errors import MemberFault, Reason
 from fedlda.jobs.phases import INITIATOR, SKETCH_COLUMNS
 from fedlda.maths.arrays import Ring
-from fedlda.maths.ring import cross_by_runs, to_floats
+from fedlda.maths.ring import Arithmetic, to_floats
 from fedlda.protocol.masks import Masks
 from fedlda.protocol.preparation import LENGTH
 from fedlda.protocol.shapes import Shapes
@@ -46,6 +46,7 @@ class Claim:
     failure: Reason
     witness: int
     widths: Mapping[int, int]  # each owner's columns, in order
+    ring: Arithmetic
     rows: int
     folds: int = 1
     probed: int = 0  # how many of its last columns are probed for length
@@ -69,7 +70,7 @@ class Claim:
     def by_fold(self, symbol: str, block: int, a: Ring, b: Ring) -> Products:
         """One row block's terms of a'b."""
         (folds, bounds), name = self.cuts(block, a.shape[1]), f"{symbol} {self.name}"
-        terms = zip(folds, cross_by_runs(a, b, bounds), strict=True)
+        terms = zip(folds, self.ring.cross_by_runs(a, b, bounds), strict=True)
         return {(name, fold): term for fold, term in terms}
 
     def stacked(self, symbol: str, products: Products) -> Ring:
@@ -98,15 +99,15 @@ class Claims:
         for seat, width in enumerate(shapes.widths):
             witness = FIRST_PARTICIPANT if seat == INITIATOR else INITIATOR
             if width:
-                sizes = {seat: width}, rows, fold_count(shapes, width), width
+                sizes = {seat: width}, shapes.ring, rows, fold_count(shapes, width), width
                 own[seat] = Claim(f"F{seat}", Reason.OWN_BLOCK, witness, *sizes)
         if not shapes.terms.clear_labels:
             width = shapes.widths[INITIATOR] + shapes.label_width
-            sizes = {INITIATOR: width}, rows, 1, shapes.label_width
+            sizes = {INITIATOR: width}, shapes.ring, rows, 1, shapes.label_width
             labels = Claim("labels", Reason.LABEL_SETS, FIRST_PARTICIPANT, *sizes)
         widths = {seat: claim.width for seat, claim in own.items() if seat != INITIATOR}
         if len(widths) > 1:
-            side_by_side = Claim("cross", Reason.CROSS_BLOCK, INITIATOR, widths, rows)
+            side_by_side = Claim("cross", Reason.CROSS_BLOCK, INITIATOR, widths, shapes.ring, rows)
         return cls(own, labels, side_by_side)
 
     def __iter__(self) -> Iterator[Claim]:

@@ -9,9 +9,10 @@ from typing import Annotated
 from msgspec import Meta
 
 from fedlda.errors import BadPayload, Reason
-from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR
+from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR, SKETCH_COLUMNS
 from fedlda.jobs.terms import Terms
 from fedlda.limits import MAX_CLASSES, MAX_LABEL_WIDTH, MAX_PARTY_WIDTH
+from fedlda.maths.ring import WORTH_COMPILING, Arithmetic
 from fedlda.wire import messages
 
 Width = Annotated[int, Meta(ge=0, le=MAX_PARTY_WIDTH + 1)]  # one more may mark the known rows
@@ -70,6 +71,11 @@ class Shapes:
     @property
     def label_width(self) -> int:
         return self.terms.label_sets * self.classes
+
+    @cached_property
+    def ring(self) -> Arithmetic:
+        columns = sum(self.checked_widths) + self.label_width + 4 * SKETCH_COLUMNS
+        return Arithmetic(compiled=self.rows * columns**2 >= WORTH_COMPILING)
 
     def checked_width(self, seat: int) -> int:
         return self.stated[seat].width + CHECK_COLUMNS

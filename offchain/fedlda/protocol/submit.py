@@ -12,7 +12,7 @@ from fedlda.crypto.keys import KEY_BYTES, expand
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR, SKETCH_COLUMNS
 from fedlda.maths.arrays import Codes, Floats, Ring
-from fedlda.maths.ring import combine, cross, from_floats
+from fedlda.maths.ring import from_floats
 from fedlda.protocol import proofs
 from fedlda.protocol.labels import Opening, opening_of
 from fedlda.protocol.masks import Masks
@@ -107,8 +107,8 @@ def to_ring(plan: Plan, encoded: Floats) -> Ring:
     """One row block of E_e."""
     width = len(plan.to_ring)
     checked = np.empty((width + CHECK_COLUMNS, len(encoded)), np.uint64)
-    from_floats(combine(plan.to_ring, encoded.T), out=checked[:width])
-    checked[width:] = combine(plan.checks, checked[:width])
+    from_floats(plan.shapes.ring.combine(plan.to_ring, encoded.T), out=checked[:width])
+    checked[width:] = plan.shapes.ring.combine(plan.checks, checked[:width])
     return checked
 
 
@@ -122,9 +122,12 @@ def mask_block(plan: Plan, block: int, checked: Ring, labels: Ring) -> tuple[Rin
 
     products = _with_masks(plan, masks, checked, masked, pad)
     if me == INITIATOR:
-        products["Y'F", 0], products["counts", 0] = cross(labels, data), labels.sum(axis=1)
+        products["Y'F", 0], products["counts", 0] = (
+            plan.shapes.ring.cross(labels, data),
+            labels.sum(axis=1),
+        )
     else:
-        products["G", 0] = cross(labels, checked)
+        products["G", 0] = plan.shapes.ring.cross(labels, checked)
     if own := claims.own.get(me):
         products |= own.by_fold("B", block, data, data)
 
@@ -150,11 +153,11 @@ def mask_block(plan: Plan, block: int, checked: Ring, labels: Ring) -> tuple[Rin
         mask = masks[shapes.checked_span(owner)][:-CHECK_COLUMNS]
         if claim is claims.labels:
             mask, products["1'L", 0] = proofs.beside_negated(mask, labels), labels.sum(axis=1)
-        sketch = sketched[claim.name] = combine(challenge.sketch, mask)
+        sketch = sketched[claim.name] = plan.shapes.ring.combine(challenge.sketch, mask)
         np.add(sketch, sketch_mask(claim), out=stream)  # D
         products |= claim.by_fold("T'T", block, sketch, sketch)
         probes = challenge.probes(block, rows)
-        products[f"Q'R {claim.name}", 0] = cross(probes, mask[-claim.probed :])
+        products[f"Q'R {claim.name}", 0] = plan.shapes.ring.cross(probes, mask[-claim.probed :])
     if claims.cross and me == claims.cross.witness:
         sketch = claims.summed(claims.cross, sketched)
         products |= claims.cross.by_fold("T'T", block, sketch, sketch)
@@ -165,9 +168,12 @@ def _with_masks(plan: Plan, masks: Ring, checked: Ring, masked: Ring, pad: Ring 
     """The terms of each V and C. One product with many masks is quicker than one with each."""
     shapes, own = plan.shapes, plan.shapes.checked_span(plan.seat)
     earlier, later = masks[: own.start], masks[own.stop :]
-    with_earlier, with_later = cross(earlier, masked), {"V": cross(checked, later)}
+    with_earlier, with_later = (
+        plan.shapes.ring.cross(earlier, masked),
+        {"V": plan.shapes.ring.cross(checked, later)},
+    )
     if pad is not None:
-        with_later["C"] = cross(pad, later)
+        with_later["C"] = plan.shapes.ring.cross(pad, later)
     products = {(f"V {e}", 0): with_earlier[shapes.checked_span(e)] for e in range(plan.seat)}
     for f, span in shapes.after(plan.seat).items():
         products |= {(f"{symbol} {f}", 0): it[:, span] for symbol, it in with_later.items()}

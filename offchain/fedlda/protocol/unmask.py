@@ -17,7 +17,7 @@ from fedlda.jobs.job import Job
 from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR, SKETCH_COLUMNS
 from fedlda.maths.arrays import Floats, Indices, Ring
 from fedlda.maths.lda import Moments, Standardising, is_semidefinite
-from fedlda.maths.ring import combine, cross, to_floats
+from fedlda.maths.ring import cross, to_floats
 from fedlda.protocol import proofs
 from fedlda.protocol.labels import Opening
 from fedlda.protocol.preparation import LENGTH
@@ -82,11 +82,14 @@ def multiply_block(plan: Plan, block: int, received: Sequence[Ring]) -> Products
     # Each is multiplied by all the later parties' at once, and `unmask` cuts the products apart.
     theirs, products = np.vstack(masked[1:]), Products()
     for e, next_party in enumerate(shapes.after(INITIATOR).values()):
-        products[f"U'U {e}", 0] = cross(masked[e], theirs[next_party.start :])
+        products[f"U'U {e}", 0] = plan.shapes.ring.cross(masked[e], theirs[next_party.start :])
     tables = {claim.name: masked[seat][:-CHECK_COLUMNS] for seat, claim in claims.own.items()}
     if plan.pad_key and claims.labels:
         pad = expand(plan.pad_key, (shapes.label_width, rows), block)
-        products["P'U", 0], products["1'P", 0] = cross(pad, theirs), pad.sum(axis=1)
+        products["P'U", 0], products["1'P", 0] = (
+            plan.shapes.ring.cross(pad, theirs),
+            pad.sum(axis=1),
+        )
         tables[claims.labels.name] = proofs.beside_negated(masked[INITIATOR][:-CHECK_COLUMNS], pad)
 
     sketched, witnessed = {}, {}  # U J and D
@@ -94,9 +97,14 @@ def multiply_block(plan: Plan, block: int, received: Sequence[Ring]) -> Products
         streams = sent[len(masked[seat]) :].reshape(-1, SKETCH_COLUMNS, rows)
         for claim, stream in zip(claims.witnessed_by(seat), streams, strict=True):
             challenge, table = plan.challenges[claim.name], tables[claim.name]
-            sketched[claim.name], witnessed[claim.name] = combine(challenge.sketch, table), stream
+            sketched[claim.name], witnessed[claim.name] = (
+                plan.shapes.ring.combine(challenge.sketch, table),
+                stream,
+            )
             probes = challenge.probes(block, rows)
-            products[f"Q'U {claim.name}", 0] = cross(probes, table[-claim.probed :])
+            products[f"Q'U {claim.name}", 0] = plan.shapes.ring.cross(
+                probes, table[-claim.probed :]
+            )
     for claim in claims:
         sums = claims.summed(claim, sketched), claims.summed(claim, witnessed)
         products |= proofs.checker_terms(claim, block, *sums)
