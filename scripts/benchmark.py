@@ -112,8 +112,9 @@ def processes(folder: Path, repeats: int) -> None:
         }
         show("1,000,000 rows on Anvil", race(contenders, repeats), "SPU")
         certificate = chosen.out(jobs[0], AUDITOR) / "certificate.json"
+        trust = ["--rpc", url, "--contract", chosen.contract]
         checks = {
-            "verify": command(folder / "out", *FEDLDA, "verify", certificate, "--rpc", url),
+            "verify": command(folder / "out", *FEDLDA, "verify", certificate, *trust),
             "--help": command(folder / "out", *FEDLDA, "--help"),
         }
         show("afterwards", race(checks, repeats), "--help")

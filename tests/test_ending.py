@@ -7,7 +7,7 @@ from fedlda import JobFailed, ServiceError
 from fedlda.agents.erasure import erasing_secret, recall
 from fedlda.agents.folder import open_folder
 from fedlda.agents.workplace import Observer, Workplace
-from fedlda.audit.certificate import verify
+from fedlda.audit.certificate import chain_problems
 from fedlda.crypto import cid
 from fedlda.jobs.phases import Phase
 from fedlda.tasks.certifying import audit_to_verdict
@@ -25,8 +25,7 @@ def test_a_wrong_result_gets_a_failing_verdict_that_anyone_can_see(bench, monkey
     job.play()
     assert job.audit(full=False).ok
     certificate = verdict_on(job)
-    found = verify(certificate, job.history)
-    assert (found.ok, found.verdict, found.problems) == (False, "fail", [])
+    assert (certificate.verdict, chain_problems(certificate, job.history)) == ("fail", [])
     assert {a for check in certificate.checks for a in check.accused} == {
         job.addresses[COORDINATOR]
     }
@@ -42,7 +41,7 @@ def test_no_verdict_is_given_while_a_payload_is_lacking(bench, tmp_path):
         verdict_on(job)
     assert not job.history.verdict and job.accused() == {TELCO}
     (tmp_path / "aside").rename(block)
-    assert verify(verdict_on(job), job.history).ok
+    assert not chain_problems(verdict_on(job), job.history)
     block.unlink()
     assert job.audit().ok and verdict_on(job).verdict == "pass"
 

@@ -13,13 +13,14 @@ import pytest
 import fedlda
 import nodes
 from fedlda.agents.folder import Journal
-from fedlda.audit.certificate import Certificate, verify
+from fedlda.audit.certificate import chain_problems, signature_problems
 from fedlda.crypto import cid
 from fedlda.files import read_json as read_document
 from fedlda.jobs.terms import Terms, decode_terms, encode_method
 from fedlda.ledger.accounts import new_account
 from fedlda.store import blocks
 from fedlda.store.kubo import KuboStore
+from fedlda.tasks.formats import read_certificate
 from helpers import cli, read_json, until
 from stored import StoredBench
 
@@ -94,18 +95,20 @@ def test_terms_that_this_release_does_not_know_are_not_guessed_at(method):
 
 
 def test_a_stored_certificate_verifies():
-    assert "Verdict: pass" in cli("verify", STORED[1] / "certificate.json").stdout
+    file = STORED[1] / "certificate.json"
+    auditor = read_json(file)["members"]["auditor"]
+    assert "Verdict: pass" in cli("verify", file, "--auditor", auditor).stdout
 
 
 def test_stored_jobs_audit_in_full_and_their_certificates_match_the_chain(stack, tmp_path):
     stored = StoredBench(stack, tmp_path, 2)
     for number in (1, 2, 3):
         audit = stored.at(number).audit()
-        certificate = read_document(stored.out(4) / "certificate.json", Certificate)
+        certificate = read_certificate(stored.out(4) / "certificate.json")
         assert audit.ok and audit.scope == "full"
         assert {check.name for check in certificate.checks} <= {c.name for c in audit.checks}
-        assert not verify(certificate, stored.history).problems
-        assert verify(certificate, stored.ledger.history(number % 3 + 1)).problems
+        assert not signature_problems(certificate) + chain_problems(certificate, stored.history)
+        assert chain_problems(certificate, stored.ledger.history(number % 3 + 1))
 
 
 def test_a_stored_run_of_format_2_needs_its_signature(tmp_path):

@@ -13,14 +13,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 from msgspec import structs
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import nodes
 from consortium import FEDLDA
 from fedlda.audit.certificate import Certificate
-from fedlda.cli import fedlda as commands
 from fedlda.files import read_json as read_document
 from fedlda.files import write_json
 from fedlda.ledger.accounts import load_account
@@ -142,28 +140,25 @@ def changes(value):
 def test_a_certificate_fails_when_any_field_is_changed(members, trained, tmp_path):
     path = members.out(trained[0], 4) / "certificate.json"
     assert "The chain holds this certificate" in members.ask(1, "verify", path)
-    said = cli("verify", path).stdout
-    assert f"Signed by {members.addresses[4]}. Only the signature was checked" in said
+    trust = "--auditor", members.addresses[4]
+    said = cli("verify", path, *trust).stdout
+    assert f"{members.addresses[4]}. Only the signature was checked" in said
     shares = read_json(members.out(trained[0], 3) / "summary.json")["parties"]
     assert [p["share"] for p in read_json(path)["parties"]] == [
         round(p["share"], 2) for p in shares
     ]
     for changed in changes(read_json(path)):
         (tmp_path / "changed.json").write_text(json.dumps(changed))
-        assert (
-            CliRunner()
-            .invoke(commands, ["verify", str(tmp_path / "changed.json")], catch_exceptions=False)
-            .exit_code
-        )
+        cli("verify", tmp_path / "changed.json", *trust, status=1)
 
     # Even the auditor cannot sign another one afterwards.
     other = structs.replace(read_document(path, Certificate), not_verified=[])
     key = load_account(members.key(4), members.password)
     write_json(tmp_path / "other.json", structs.replace(other, signature=sign(key, other.digest)))
-    cli("verify", tmp_path / "other.json")
+    cli("verify", tmp_path / "other.json", *trust)
     assert (
         "does not hold its hash"
-        in cli("verify", tmp_path / "other.json", "--rpc", members.rpc, status=1).stdout
+        in cli("verify", tmp_path / "other.json", *trust, "--rpc", members.rpc, status=1).stdout
     )
 
 

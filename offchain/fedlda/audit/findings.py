@@ -34,6 +34,15 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
     cid: str = ""
 
 
+class Tally(msgspec.Struct, frozen=True):
+    """One participant's counts in a scoring job. The first two are None if it did not list."""
+
+    address: str
+    listed: int | None = None  # the size of its listing
+    allowance: int | None = None
+    found: int | None = None  # None with no statement: the allowance then stands as an upper bound
+
+
 class Audit(msgspec.Struct, frozen=True, omit_defaults=True):
     version: int
     ok: bool
@@ -43,6 +52,10 @@ class Audit(msgspec.Struct, frozen=True, omit_defaults=True):
     scope: str = ""  # "public" or "full"
     stopped_by: list[str] = []
     parties: list[Party] | None = None
+    initiator_ids: int | None = None
+    rows: int | None = None  # of a training job, those held out included
+    asks: int | None = None
+    tallies: list[Tally] = []
     eigenvalues: list[float] | None = None
     figures: dict[str, object] = {}  # the others that were recomputed, named as in a summary
     timeline: list[Step] = []

@@ -140,22 +140,20 @@ def audit(target: str, auditor: Path | None, as_json: bool, **given: Any) -> Non
 
 
 @click.command()
-@click.argument("certificate_file", metavar="CERTIFICATE", type=flags.FILE)
-@flags.together(flags.rpc(envvar="FEDLDA_RPC", show_envvar=True), flags.as_json)
-def verify(certificate_file: Path, as_json: bool, **given: Any) -> None:
-    """Check an auditor's certificate: its signature, and with a node, the chain."""
-    from fedlda.audit import certificate as certificates
-    from fedlda.files import read_json
+@click.argument("files", metavar="CERTIFICATE...", type=flags.FILE, nargs=-1, required=True)
+@flags.rpc(envvar="FEDLDA_RPC", show_envvar=True)
+@flags.contract(envvar="FEDLDA_CONTRACT", show_envvar=True)
+@flags.repeated("--auditor", "ADDR", "An auditor whose signature you trust; repeat it for more.")
+@flags.as_json
+def verify(files: tuple[Path, ...], auditor: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Check auditors' certificates, and add up what each participant was found for.
 
-    certificate = read_json(certificate_file, certificates.Certificate)
-    found = certificates.verify(certificate, None)
-    if given["rpc"] and not found.problems:
-        ledger = flags.services_of(given | {"contract": certificate.contract}).ledger().verified()
-        found = certificates.verify(certificate, ledger.history(certificate.job))
-    if as_json:
-        say_json(found)
-    else:
-        say(found.describe() if found.problems else f"{certificate.describe()}\n{found.describe()}")
+    Say what you trust: a contract on a chain, an auditor, or both.
+    """
+    from fedlda.tasks.verifying import verify_files
+
+    found = verify_files(files, flags.services_of(given), auditor)
+    say_json(found) if as_json else say(found.describe())
     click.get_current_context().exit(0 if found.ok else 1)
 
 

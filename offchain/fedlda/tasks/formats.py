@@ -57,6 +57,11 @@ class _Format2(Format):
 
         return Replay2
 
+    def read_certificate(self, path: Path) -> "Certificate":
+        from fedlda.format2.certificate import Certificate2
+
+        return read_json(path, Certificate2)
+
 
 class _Format1(Format):
     """Its jobs are on a contract of their own, and state no version."""
