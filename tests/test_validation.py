@@ -46,30 +46,54 @@ def test_the_gain_in_auc_agrees_with_a_paired_bootstrap():
         a, b = (stats.rankdata(s[rows])[positive[rows]].mean() for s in (scores, baseline))
         return (a - b) / np.sum(~positive[rows])
 
-    found = auc_gain(scores, baseline, positive)
+    found = auc_gain(scores, baseline, positive, np.arange(300))
     aucs = [metrics.roc_auc_score(positive, s) for s in (scores, baseline)]
     assert found.value == pytest.approx(aucs[0] - aucs[1])
     draws = [difference(rows) for rows in np.random.default_rng(0).integers(300, size=(1000, 300))]
     assert found.high - found.low == pytest.approx(2 * 1.96 * np.std(draws), rel=0.08)
 
 
-@pytest.mark.parametrize(("cases", "others"), [(12, 200), (150, 400)])
-def test_the_interval_of_auc_covers_the_truth(cases, others):
-    rng, positive = np.random.default_rng(0), np.arange(cases + others) < cases
-    truth, covered = stats.norm.cdf(1.2 / 2) - stats.norm.cdf(0.5 / 2**0.5), 0
-    for _ in range(1500):
-        own = rng.normal(size=len(positive)) + 0.5 * positive
-        found = auc_gain(own + rng.normal(size=len(positive)) + 0.7 * positive, own, positive)
-        covered += found.low <= truth <= found.high
-    assert 0.93 < covered / 1500 < 0.97
+def coverage(gains, truth):
+    return np.mean([gain.low <= truth <= gain.high for gain in gains])
 
 
-@pytest.mark.parametrize("rows", [40, 1000])
-def test_the_interval_of_accuracy_covers_the_truth(rows):
-    draws = np.random.default_rng(0).random((1500, rows))
-    found = [accuracy_gain(draw < 0.8, (draw > 0.05) & (draw < 0.7)) for draw in draws]
-    found += [accuracy_gain(draw < 0.8, (draw > 0.2) & (draw < 0.85)) for draw in draws]
-    assert 0.93 < np.mean([one.low <= 0.15 <= one.high for one in found]) < 0.975
+@pytest.mark.parametrize(
+    ("cases", "own", "added", "rows_each", "most"),
+    [
+        (5, 2.5, 2, 1, 1),
+        (10, 1, 3, 1, 1),
+        (30, 3.3, 3, 1, 1),
+        (150, 0.5, 0.7, 1, 0.97),
+        (60, 0.5, 0.7, 6, 0.98),
+    ],
+)
+def test_the_interval_of_auc_covers_the_truth(cases, own, added, rows_each, most):
+    rng, people = np.random.default_rng(0), np.arange(cases + 300).repeat(rows_each)
+    positive, gains = people < cases, []
+    for _ in range(600):
+        first, second = rng.normal(size=(2, cases + 300))[:, people]
+        alone = first + own * positive
+        gains.append(auc_gain(alone + second + added * positive, alone, positive, people))
+    truth = stats.norm.cdf((own + added) / 2) - stats.norm.cdf(own / 2**0.5)
+    assert 0.935 < coverage(gains, truth) <= most
+
+
+def test_the_interval_of_auc_allows_for_people_with_rows_of_both_classes():
+    rng, people = np.random.default_rng(0), np.arange(150).repeat(4)
+    positive, gains = np.arange(600) % 4 == 0, []
+    for _ in range(600):
+        alone = rng.normal(size=600) + positive
+        gains.append(auc_gain(alone + rng.normal(size=150)[people], alone, positive, people))
+    assert 0.935 < coverage(gains, stats.norm.cdf(0.5) - stats.norm.cdf(0.5**0.5)) < 0.99
+
+
+@pytest.mark.parametrize(("count", "rows_each"), [(40, 1), (1000, 1), (60, 12)])
+def test_the_interval_of_accuracy_covers_the_truth(count, rows_each):
+    people = np.arange(count).repeat(rows_each)
+    draws = np.random.default_rng(0).random((1000, count))[:, people]
+    found = [accuracy_gain(draw < 0.8, (draw > 0.05) & (draw < 0.7), people) for draw in draws]
+    found += [accuracy_gain(draw < 0.8, (draw > 0.2) & (draw < 0.85), people) for draw in draws]
+    assert 0.93 < coverage(found, 0.15) < 0.975
 
 
 def test_past_two_classes_the_gain_is_in_accuracy_over_all_the_rows():
@@ -77,17 +101,19 @@ def test_past_two_classes_the_gain_is_in_accuracy_over_all_the_rows():
     labels = rng.integers(3, size=9001).astype(np.uint8)
     decision = Decision(priors=[1 / 3] * 3, centroids=np.eye(3).tolist())
     rows = [np.eye(3)[labels] + spread * rng.normal(size=(9001, 3)) for spread in (0.5, 2)]
-    found = Outcomes(HELD_OUT, *(Scored(decision, it) for it in rows), labels).quality()
+    people = np.arange(9001)
+    found = Outcomes(HELD_OUT, *(Scored(decision, it) for it in rows), labels, people).quality()
     pooled, alone = (metrics.accuracy_score(labels, it.argmax(axis=1)) for it in rows)
     assert (found.pooled, found.alone) == ({"accuracy": pooled}, {"accuracy": alone})
     assert found.gain.value == pytest.approx(pooled - alone)
 
 
 def test_gains_on_too_little():
-    scores, flags = np.arange(4.0), np.arange(4) == 3
-    assert auc_gain(scores, -scores, flags) == Gain(1, -1, 1)
-    assert auc_gain(scores, scores, scores > 1) == Gain(0, 0, 0)
-    assert auc_gain(scores, scores, scores > 9) is accuracy_gain(flags[:0], flags[:0]) is None
+    scores, flags, people = np.arange(4.0), np.arange(4) == 3, np.arange(4)
+    assert auc_gain(scores, -scores, flags, people) == Gain(1, -1, 1)
+    assert auc_gain(scores, scores, scores > 1, people) == Gain(0, -1, 1)
+    assert auc_gain(scores, scores, scores > 9, people) is None
+    assert accuracy_gain(flags[:0], flags[:0], people[:0]) is None
 
 
 def test_roc_points_are_scikit_learns():
@@ -117,7 +143,7 @@ def test_calibration_mends_every_band_of_a_skewed_score_and_keeps_its_order(rare
     happened = rng.random(len(risk)) < 1 / (1 + np.exp(2.5 - risk))
     odds, labels = as_odds(np.exp(risk) - 4), happened.astype(np.uint8)
     odds, labels = (odds, labels) if rare else (odds[:, ::-1], 1 - labels)
-    fitted = calibrate(odds[:20_000], labels[:20_000])
+    fitted = calibrate(odds[:20_000], labels[:20_000], np.arange(20_000))
     fitted = msgspec.json.decode(msgspec.json.encode(fitted), type=Calibration)
     raw, mended = (classify.probabilities(o[20_000:])[:, rare] for o in (odds, fitted(odds)))
     errors = [
@@ -133,7 +159,7 @@ def test_calibration_of_many_classes_comes_near_the_truth():
     truth = rng.normal(size=(8000, 4)) * 1.5
     labels = (truth + rng.gumbel(size=truth.shape)).argmax(axis=1).astype(np.uint8)
     boastful = 3 * truth + [1, 0, 0, -1]
-    mended = calibrate(boastful[:3000], labels[:3000])(boastful)
+    mended = calibrate(boastful[:3000], labels[:3000], np.arange(3000))(boastful)
     best, raw, ours = (
         metrics.log_loss(labels[3000:], classify.probabilities(odds[3000:]))
         for odds in (truth, boastful, mended)
@@ -141,20 +167,31 @@ def test_calibration_of_many_classes_comes_near_the_truth():
     assert raw > best + 0.3 and ours < best + 0.02
 
 
+@pytest.mark.parametrize(
+    ("cases", "rows_each", "fitted"), [(1, 1, False), (9, 1, False), (10, 1, True), (48, 12, False)]
+)
+def test_calibration_needs_ten_people_of_the_rarest_class(cases, rows_each, fitted):
+    rows = np.arange(2000)
+    labels = (rows < cases).astype(np.uint8)
+    odds = as_odds(np.random.default_rng(0).normal(size=2000) + labels)
+    assert bool(calibrate(odds, labels, rows // rows_each)) == fitted
+
+
 def test_perfect_separation_gives_confidence_but_not_certainty():
-    labels = (np.arange(100) % 2).astype(np.uint8)
+    rows = np.arange(100)
+    labels = (rows % 2).astype(np.uint8)
     odds = as_odds(np.random.default_rng(0).normal(size=100) + 1000.0 * labels - 500)
-    right = classify.probabilities(calibrate(odds, labels)(odds))[np.arange(100), labels]
+    right = classify.probabilities(calibrate(odds, labels, rows)(odds))[rows, labels]
     assert right.min() > 0.9 and right.max() < 0.9999
 
 
 @settings(max_examples=120, derandomize=True, deadline=None)
-@given(st.data(), st.sampled_from([0, 1, 19, 20, 60]), st.integers(2, 4))
+@given(st.data(), st.sampled_from([0, 1, 19, 20, 90]), st.integers(2, 4))
 def test_calibration_never_raises_or_warns(data, rows, classes):
     odds = data.draw(arrays(float, (rows, classes), elements=st.floats(-3, 3) | st.floats()))
-    labels = data.draw(arrays(np.uint8, rows, elements=st.integers(0, classes - 1)))
+    labels = np.array(data.draw(st.permutations(range(rows))), np.uint8) % classes
     with warnings.catch_warnings(action="error"):
-        fitted = calibrate(odds, labels)
-        assert (fitted is None) == (rows < 20 or len(set(labels)) < 2)
+        fitted = calibrate(odds, labels, np.arange(rows))
+        assert (fitted is None) == (rows < 10 * classes)
         if fitted:
             assert np.isfinite(fitted(odds)).all()

@@ -10,13 +10,14 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
-from fedlda.maths.arrays import Codes, Flags, Floats
+from fedlda.maths.arrays import Codes, Flags, Floats, Indices
 from fedlda.maths.classify import probabilities
+from fedlda.maths.validation import count_people
 
-LEAST_ROWS = 20
+LEAST_CASES = 10  # people of the rarest class
 _MOST_CELLS = 1 << 19  # rows times classes; past this, an even sample of the rows is fitted
-_FEWEST_KNOTS = 2
-_CASES_FOR_ANOTHER_KNOT = (10, 25, 100, 250, 1_000)
+_FEWEST_KNOTS = 3
+_CASES_FOR_ANOTHER_KNOT = (25, 100, 250, 1_000)
 _TAIL = 0.005
 _LEAST_RISE = 1e-3  # from one knot to the next, so that different scores stay different
 _TAIL_SLOPE = 0.1
@@ -47,23 +48,23 @@ class Calibration(msgspec.Struct, frozen=True):
         return shifted
 
 
-def calibrate(odds: Floats, labels: Codes) -> Calibration | None:
-    """Fitted on the `log_odds` of held-out rows. None if they are too few, or all of one class."""
+def calibrate(odds: Floats, labels: Codes, people: Indices) -> Calibration | None:
+    """Fitted on the `log_odds` of held-out rows. None if any class has too few `people`."""
     from scipy.optimize import minimize
 
     classes, step = odds.shape[1], 1 + odds.size // _MOST_CELLS
     if step > 1:  # in order of class, so that the sample keeps the classes' shares
         sample = np.argsort(labels, kind="stable")[step // 2 :: step]
-        odds, labels = odds[sample], labels[sample]
-    if len(labels) < LEAST_ROWS or labels.min() == labels.max():
+        odds, labels, people = odds[sample], labels[sample], people[sample]
+    counts = [count_people(people[labels == code]) for code in range(classes)]
+    if min(counts) < LEAST_CASES:
         return None
     margins, truth = _margins(odds), labels[:, None] == np.arange(classes)
-    cases = len(labels) - int(np.bincount(labels).max())
-    knots = _choose_knots(margins, truth[:, -margins.shape[1] :], cases)
+    knots = _choose_knots(margins, truth[:, -margins.shape[1] :], sum(counts) - max(counts))
     steps = np.eye(len(knots))[1:].cumsum(axis=1)
     ramps = np.array([np.interp(margins.ravel(), knots, heights) for heights in steps])
     ramps, tails = ramps.reshape(len(steps), margins.size), _tails(margins, knots)
-    # Two classes need a free offset. Of more, one may be absent, and its offset must stay finite.
+    # Two classes need a free offset. Of more, a rare one's must not follow its few rows far.
     penalties = np.r_[np.full(classes, float(classes > 2)), np.full(len(steps), _RISE_PENALTY)]
 
     def loss(point: Floats) -> tuple[float, Floats]:

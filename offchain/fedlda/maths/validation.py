@@ -3,10 +3,11 @@
 import msgspec
 import numpy as np
 
-from fedlda.maths.arrays import Flags, Floats
+from fedlda.maths.arrays import Flags, Floats, Indices
 
 _UPPER = 0.975  # of a two-sided 95% interval
 _NORMAL_UPPER = 1.959963984540054
+_UNSEEN = 0.5  # how far an imagined person's rank moves between two models
 
 
 class Gain(msgspec.Struct, frozen=True):
@@ -27,34 +28,50 @@ class Band(msgspec.Struct, frozen=True):
     observed: float
 
 
-def auc_gain(scores: Floats, baseline: Floats, positive: Flags) -> Gain | None:
-    """DeLong's paired interval, with Student's t since one class may have few rows."""
+def auc_gain(scores: Floats, baseline: Floats, positive: Flags, people: Indices) -> Gain | None:
+    """DeLong's paired interval, in Obuchowski's form for `people` who have several rows.
+
+    A strong model's errors fall on a few people, whom a small class may not include. So each class
+    gains two imagined people, one on whom each model does far better, and the quantile is from t.
+    """
     from scipy.special import stdtrit
 
     if positive.all() or not positive.any():
         return None
+    sides = positive, ~positive
     beaten = [
         _share_below(scores[side], scores[~side]) - _share_below(baseline[side], baseline[~side])
-        for side in (positive, ~positive)
+        for side in sides
     ]
-    value, sizes = float(beaten[0].mean()), np.array([len(side) for side in beaten])
+    value = float(beaten[0].mean())
+    sizes = np.array([count_people(people[side]) for side in sides])
     if sizes.min() < 2:
         return Gain(value, -1.0, 1.0)
-    variances = np.array([side.var(ddof=1) for side in beaten]) / sizes
-    if not variances.any():
-        return Gain(value, value, value)
+    pulls = [
+        np.bincount(people[side], (own - own.mean()) / len(own), people.max() + 1)
+        * np.sqrt(size / (size - 1))
+        for side, own, size in zip(sides, beaten, sizes, strict=True)
+    ]
+    variances = np.sum(np.square(pulls), axis=1) + 2 * (_UNSEEN / sizes) ** 2
     freedom = 1 / np.sum((variances / variances.sum()) ** 2 / (sizes - 1))
-    return _around(value, value, stdtrit(freedom, _UPPER) * np.sqrt(variances.sum()))
+    variance = variances.sum() - 2 * pulls[0] @ pulls[1]  # a person may have rows of both classes
+    return _around(value, value, stdtrit(freedom, _UPPER) * np.sqrt(variance))
 
 
-def accuracy_gain(hits: Flags, baseline: Flags) -> Gain | None:
-    """Bonett and Price's paired interval, which adds one row that only each model gets right."""
+def accuracy_gain(hits: Flags, baseline: Flags, people: Indices) -> Gain | None:
+    """Bonett and Price's paired interval, which adds one person whom only each model gets right."""
     if not len(hits):
         return None
-    won, lost, rows = int(np.sum(hits & ~baseline)), int(np.sum(baseline & ~hits)), len(hits) + 2
-    centre = (won - lost) / rows
-    variance = ((won + lost + 2) / rows - centre**2) / rows
-    return _around((won - lost) / len(hits), centre, _NORMAL_UPPER * np.sqrt(variance))
+    usual = len(hits) / count_people(people)
+    won = np.r_[np.bincount(people, hits.astype(float) - baseline), usual, -usual]
+    rows = np.r_[np.bincount(people), usual, usual]
+    centre = won.sum() / rows.sum()
+    error = np.linalg.norm(won - centre * rows) / rows.sum()
+    return _around(float(hits.mean() - baseline.mean()), centre, _NORMAL_UPPER * error)
+
+
+def count_people(people: Indices) -> int:
+    return int(np.count_nonzero(np.bincount(people)))
 
 
 def roc_points(scores: Floats, positive: Flags, most: int = 200) -> Floats:

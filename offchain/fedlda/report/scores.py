@@ -16,6 +16,7 @@ from fedlda.maths import classify, validation
 from fedlda.maths.arrays import Codes, Flags, Floats, Indices
 from fedlda.maths.calibration import calibrate
 from fedlda.report.quality import HELD_OUT, TRAINING, Quality
+from fedlda.tables.people import people_of
 from fedlda.tables.rows import NO_CLASS, Rows, components
 from fedlda.tables.text import canonical
 
@@ -134,6 +135,7 @@ class Outcomes:
     pooled: Scored
     alone: Scored
     labels: Codes
+    people: Indices
 
     def quality(self) -> Quality:
         """Accuracy; and for two classes, AUC and KS. A gain is in AUC where there is one."""
@@ -146,9 +148,9 @@ class Outcomes:
                 classify.ranking(s, labels) | f for s, f in zip(scores, figures, strict=True)
             ]
             if self.measured_on != TRAINING:
-                gain = validation.auc_gain(scores[0], scores[1], labels == 1)
+                gain = validation.auc_gain(scores[0], scores[1], labels == 1, self.people)
         elif self.measured_on != TRAINING:
-            gain = validation.accuracy_gain(*hits)
+            gain = validation.accuracy_gain(hits[0], hits[1], self.people)
         return Quality(self.measured_on, len(labels), figures[0], figures[1], gain)
 
 
@@ -161,13 +163,19 @@ def outcomes_of(model: Model, projected: Projected, measured_on: str) -> Outcome
     chosen = slice(None) if labelled.all() else labelled
     pooled = Scored(model.classifier, projected.whole[chosen])
     alone = Scored(model.baseline, projected.alone[chosen])
-    return Outcomes(measured_on, pooled, alone, labels[chosen])
+    rows = projected.rows
+    people = np.arange(len(rows)) if measured_on == TRAINING else people_of(rows)
+    return Outcomes(measured_on, pooled, alone, labels[chosen], people[chosen])
 
 
 def calibrated(model: Model, held_out: Projected) -> Model:
     assert model.classifier and model.baseline
     if not (seen := outcomes_of(model, held_out, HELD_OUT)):
         return model
-    classifier = replace(model.classifier, calibration=calibrate(seen.pooled.odds(), seen.labels))
-    baseline = replace(model.baseline, calibration=calibrate(seen.alone.odds(), seen.labels))
-    return replace(model, classifier=classifier, baseline=baseline)
+    pooled, alone = (
+        calibrate(scored.odds(), seen.labels, seen.people) for scored in (seen.pooled, seen.alone)
+    )
+    classifier = replace(model.classifier, calibration=pooled)
+    return replace(
+        model, classifier=classifier, baseline=replace(model.baseline, calibration=alone)
+    )
