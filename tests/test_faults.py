@@ -130,14 +130,23 @@ def test_a_folder_serves_one_agent_of_one_member_in_one_job(bench, tmp_path, sta
     assert "Another agent" in refusal(job.out(SHOP), job.history, SHOP)
 
 
-def test_a_member_that_never_comes_is_named(bench):
+def test_a_member_that_never_joins_is_reported_and_not_accused(bench):
     job = bench()
     ended = job.play(absent=[TELCO])
     for error in ended[:TELCO] + ended[TELCO + 1 :]:
         assert isinstance(error, JobFailed)
         assert [seat for seat in range(5) if job.addresses[seat] in str(error)] == [TELCO]
     assert job.ledger.phase(job.number) is Phase.FAILED
-    assert job.accused() == {TELCO}
+    audit = job.audit()
+    assert not audit.ok and audit.stopped_by == [job.addresses[TELCO]]
+    assert job.accused() == set() and "Not joining is no fault" in audit.describe()
+
+
+def test_a_complaint_of_a_member_that_never_joined_names_only_its_sender(bench):
+    job = bench()
+    job.ledger.complain(job.accounts[BANK], job.history.job, [TELCO], Reason.MALFORMED)
+    named = [address for check in job.audit(full=False).checks for address in check.accused]
+    assert named == [job.addresses[BANK]]
 
 
 def test_a_member_that_goes_quiet_after_the_result_leaves_it_disputed(bench, monkeypatch):

@@ -43,6 +43,8 @@ def check_phases(history: History) -> Check:
         in_time = post.time <= history.deadlines.get(post.phase, 0)
         if not (in_turn and in_time and post.sender in job.due(post.phase)):
             return failed(name, job, [post.sender], f"A {post.phase.title} post is out of turn.")
+    if history.late and history.stage is Phase.JOIN:
+        return failed(name, job, (), history.describe())
     if history.late:
         deadline = f"The deadline of {history.stage.title}, {when(history.deadline)}, was missed."
         return failed(name, job, history.late, deadline)
@@ -112,6 +114,8 @@ def check_complaints(history: History, shown: Collection[str], full: bool) -> Ch
     said, accused = history.describe(), complaint.accused
     if not accused:
         return failed(name, job, (), said)
+    if not all(map(history.joined, accused)):
+        return failed(name, job, [complaint.sender], f"{said} It accuses one that never joined.")
     if borne_out := [seat for seat in accused if job.members[seat] in shown]:
         return failed(name, job, borne_out, f"{said} The evidence bears this out.")
     # Another member's fault may have stopped the audit short of what the complaint is about.

@@ -86,6 +86,10 @@ class History:
     def late(self) -> tuple[int, ...]:
         return () if self.running or self.complaint else self.awaited
 
+    def joined(self, seat: int) -> bool:
+        """Anyone can name anyone in a job, so until then a member owes nothing."""
+        return (Phase.JOIN, seat) in self.posts
+
     def word(self, phase: Phase, seat: int) -> bytes:
         return self.posts[phase, seat].words[0]
 
@@ -110,7 +114,8 @@ class History:
         opening = f"Job {job.number} is {self.phase.title} in {stage}"
         if not (complaint := self.complaint):
             late = job.describe(*self.late)
-            return f"{opening}: the deadline, {when(self.deadline)}, was missed by {late}."
+            missed = f"{opening}: the deadline, {when(self.deadline)}, was missed by {late}."
+            return f"{missed} Not joining is no fault." if self.stage is Phase.JOIN else missed
         accused = job.describe(*complaint.accused, joiner=" or ")
         act = f"complains of {accused}" if accused else "stopped it"
         return f"{opening}: {job.describe(complaint.sender)} {act}: {complaint.reason.text}."
