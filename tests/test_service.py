@@ -292,19 +292,27 @@ def test_a_job_that_cannot_be_resumed_is_withdrawn(partners, model, monkeypatch,
     assert f"Job {partners.newest()} of contract" in caplog.text
 
 
-def test_create_counts_earlier_trainings_without_reading_scoring_jobs(partners, model):
+def test_create_makes_no_call_for_each_scoring_job(partners, model, stack, monkeypatch):
     def spending():
-        return creation.describe_spending(ledger, bank, [shop], Terms(epsilon=4.0))
+        calls.clear()
+        ledger.forget(trained)
+        said = creation.describe_spending(ledger, bank, [shop], Terms(epsilon=4.0))
+        return said, sum(call["method"] in ("eth_call", "eth_getLogs") for call in calls)
 
-    (bank, shop, *_), trained = partners.addresses, read_json(model / "model.json")["job"]
-    ledger, read = Services(partners.rpc, contract=partners.contract).ledger(), []
-    before, nobody = spending(), new_account().address
-    ledger.create(partners.bank, [nobody], new_account().address, None, Terms())
-    partners.score(model, batch(1))
-    scoring = partners.newest()
-    ledger.history = lambda number: read.append(number) or partners.ledger.history(number)
-    assert spending() == before and "earlier job" in before
-    assert trained in read and scoring not in read
+    (bank, shop, telco, *_), calls = partners.addresses, []
+    trained = read_json(model / "model.json")["job"]
+    monkeypatch.setattr(gateway, "LOG_CAP", 1000)
+    url = stack.enter_context(gateway.gateway(partners.rpc, calls.append))
+    ledger = Services(url, gateway.TOKEN, contract=partners.contract).ledger()
+    said, asked = spending()
+    for _ in range(8):
+        terms = Terms(joint=True, scores=trained)
+        partners.ledger.create(partners.bank, [shop, telco], new_account().address, None, terms)
+    said_later, asked_later = spending()
+    assert said_later == said and "earlier job" in said and asked_later <= asked
+
+    ledger._scores_in_logs = lambda _: {}  # as on a node that leaves logs out
+    assert spending()[0] == said
 
 
 def test_the_log_has_one_line_for_each_event_and_no_row_or_secret(partners, model):

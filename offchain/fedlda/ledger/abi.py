@@ -80,6 +80,9 @@ class Contract:
         names = [field["name"] for field in abi["outputs"][0].get("components", ())]
         return dict(zip(names, value, strict=True)) if names else value
 
+    def topic(self, event: str) -> str:
+        return str(self._coder.events[event].topic)
+
     def event(self, log: Any) -> tuple[str, Mapping[str, Any]]:
         decoded = self._events[log["topics"][0]].process_log(log)
         return decoded["event"], decoded["args"]

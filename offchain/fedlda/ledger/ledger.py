@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,13 +18,14 @@ from fedlda.ledger import abi
 from fedlda.ledger.abi import Contract, Revert
 from fedlda.ledger.chain import STUCK, Chain, Wait
 from fedlda.ledger.follower import Follower, Reading
-from fedlda.ledger.node import Doubt, Head
+from fedlda.ledger.node import LOG_RANGE, Doubt, Head
 
 DEPLOY_GAS = 3_500_000
 CALL_GAS = 300_000
 WORD_GAS = 25_000
 MEMBER_GAS = 50_000
 MEMBER_BUDGET = 4_000_000  # more than any one member uses in a job
+_PAGE = 256  # jobs in one search of the logs
 _RACES = ("WrongPhase", "NotDue", "Ended", "NotLate")
 
 
@@ -111,8 +112,34 @@ class Ledger:
             numbers += page
         return numbers
 
-    def trains(self, number: int) -> bool:
-        return not self._view("jobOf", number)["scores"]
+    def training_jobs_of(self, initiator: str) -> Iterator[int]:
+        numbers = self.jobs_of(initiator)
+        for start in range(0, len(numbers), _PAGE):
+            page = numbers[start : start + _PAGE]
+            told = self._scores_in_logs(page)
+            for number in page:  # a node may leave logs out, and then we ask the contract
+                if not (told[number] if number in told else self._view("jobOf", number)["scores"]):
+                    yield number
+
+    def _scores_in_logs(self, numbers: Sequence[int]) -> dict[int, int]:
+        """Whose models each job scores with. None is sought if a call for each would cost less."""
+        first, last = (self._view("jobOf", numbers[end])["firstBlock"] for end in (0, -1))
+        if last - first > LOG_RANGE * len(numbers):
+            return {}
+        topics = [self.contract.topic("Created"), [f"0x{number:064x}" for number in numbers]]
+
+        def request() -> dict[int, int]:
+            logs = self.chain.logs(self.address, topics, first, last, last - first + 1)
+            events = (self.contract.event(log)[1] for log in logs)
+            return {event["job"]: event["scores"] for event in events}
+
+        return self.chain.ask(request)
+
+    def stands_at(self, history: History) -> bool:
+        """Whether nobody has posted in the job, or ended it, since. That takes one call."""
+        record = self._view("jobOf", history.job.number)
+        awaited = sum(1 << seat for seat in history.awaited)
+        return bool(record["stage"] == history.stage and record["awaited"] == awaited)
 
     def model_digest(self, number: int, party: str) -> bytes:
         return bytes(self._view("modelDigest", number, party))

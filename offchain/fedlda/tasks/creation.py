@@ -31,8 +31,7 @@ def describe_spending(
         # A job that failed in Solve counts too: the coordinator may have released its result.
         return shared and (history.running or Phase.SOLVE in history.deadlines)
 
-    # Most are scoring jobs, which have no result of their own, and one call shows that.
-    histories = map(ledger.history, filter(ledger.trains, ledger.jobs_of(initiator)))
+    histories = map(ledger.history, ledger.training_jobs_of(initiator))
     earlier = [history.job.terms.epsilon for history in histories if counts(history)]
     if not earlier:
         return "This is your first training job with these participants on this contract."
