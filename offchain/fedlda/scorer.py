@@ -2,11 +2,11 @@
 
 import os
 from contextlib import ExitStack, suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Lock
+from threading import Lock, Semaphore
 from typing import Unpack
 
 import polars as pl
@@ -25,6 +25,8 @@ from fedlda.tasks.inputs import options_for_one
 from fedlda.tasks.services import Services, stored_password
 
 _opening = Lock()  # so that calls from several threads share one key and one connection
+# A key sends one transaction at a time, so more jobs would only queue while their deadlines ran.
+_JOBS_AT_ONCE = 2
 
 
 def score(
@@ -68,6 +70,8 @@ def score(
         services = scoring.on_contract_of(applicants.model, services)
         with _opening:
             account, ledger = _account(key, password), _ledger(services)
+            turns = _turns(account.address, ledger.chain.id)
+        stack.enter_context(turns)
         stack.callback(ledger.forget, applicants.model.job)
         folder = Path(out or stack.enter_context(TemporaryDirectory(prefix="fedlda-")))
 
@@ -106,6 +110,11 @@ def _account(key: str | PathLike[str] | None, password: str | None) -> LocalAcco
 def _unlocked(path: Path, content: bytes, password: str) -> LocalAccount:
     """`content` is there so that a file that is replaced is opened again."""
     return load_account(path, password)
+
+
+@cache
+def _turns(address: str, chain_id: int) -> Semaphore:
+    return Semaphore(_JOBS_AT_ONCE)
 
 
 @lru_cache(maxsize=8)
