@@ -8,6 +8,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -143,6 +144,16 @@ def assert_scores(scores, count, values=VALUES):
     assert np.allclose(in_people_order(scores, count, "^p_"), expected, atol=1e-6)
 
 
+def most_open_at_once(partners, numbers):
+    changes = []
+    for history in map(partners.ledger.history, numbers):
+        closed = history.posts[Phase.CLOSE, 0].transaction
+        first = nodes.rpc(partners.rpc, "eth_getBlockByHash", history.origin, False)["number"]
+        last = nodes.rpc(partners.rpc, "eth_getTransactionReceipt", closed)["blockNumber"]
+        changes += [(int(first, 16), 1), (int(last, 16), -1)]
+    return max(accumulate(change for _, change in sorted(changes)))
+
+
 def test_training_a_batch_and_their_verdicts(partners, model, tmp_path):
     job = read_json(model / "model.json")["job"]
     folders = [model, partners.served(job, 1), partners.served(job, 2)]
@@ -212,6 +223,7 @@ def test_several_jobs_at_once_open_the_key_once_and_read_no_table(partners, mode
         for count, scores in enumerate(scored, 1):
             assert_scores(scores, count)
     assert partners.log(1).read_text().count(" Read ") == reads
+    assert most_open_at_once(partners, range(abandoned + 1, abandoned + 5)) == 2
     assert partners.ledger.history(abandoned).running
     partners.ask(0, "withdraw", abandoned)
 
@@ -279,8 +291,31 @@ def test_score_resumes_the_same_job(partners, model, tmp_path, monkeypatch, step
         patch.setattr(ledgers.Ledger, step, interrupted)
         partners.score(model, batch(2), out=tmp_path)
     job = partners.newest()
+    terms = partners.ledger.history(job).job.terms
+    alike = partners.begin(joint=True, scores=terms.scores, timeout=terms.timeout)  # another's
     assert_scores(partners.score(model, batch(2), out=tmp_path), 2)
-    assert read_json(tmp_path / "summary.json")["job"] == job == partners.newest()
+    assert read_json(tmp_path / "summary.json")["job"] == job and partners.newest() == alike
+    partners.ask(0, "withdraw", alike)
+
+
+def test_processes_that_share_a_key_get_a_job_each(partners, model, stack, tmp_path):
+    """No block comes until all have sent their `create`, so they race for one transaction nonce."""
+    sent, running = [], []
+
+    def hold_back(call):
+        if call["method"] == "eth_sendRawTransaction":
+            sent.append(call)
+            until(lambda: len(sent) >= 3)
+
+    url = stack.enter_context(gateway.gateway(partners.rpc, hold_back))
+    env = partners.environment(0) | {"FEDLDA_RPC": url, "FEDLDA_RPC_AUTH": gateway.TOKEN}
+    for count in (1, 2, 3):
+        batch(count).to_csv(file := tmp_path / f"{count}.csv", index=False)
+        command = [*FEDLDA, "score", model, file, "--out", tmp_path / str(count)]
+        running.append(stack.enter_context(subprocess.Popen(command, env=env)))
+    assert [process.wait() for process in running] == [0, 0, 0]
+    for count in (1, 2, 3):
+        assert_scores(pd.read_csv(tmp_path / f"{count}/reduced.csv"), count)
 
 
 def test_a_job_that_cannot_be_resumed_is_withdrawn(partners, model, monkeypatch, caplog):

@@ -22,6 +22,7 @@ MODEL = "model.json"
 SUMMARY = "summary.json"
 SECRET = "secret.json"
 ENDING = "ending.json"
+REQUEST = "request.json"  # what `score` notes before it creates its job
 _JOURNAL = "journal.json"
 _LOCK = ".lock"
 _SCRATCH = ".*.part"
@@ -88,6 +89,10 @@ def identity_in(path: Path, history: History) -> Identity:
     return me
 
 
+def is_unused(path: Path) -> bool:
+    return {*path.iterdir()} <= {path / _LOCK, path / REQUEST, *path.glob(_SCRATCH)}
+
+
 class Folder:
     def __init__(self, path: Path, history: History, seat: int) -> None:
         self.path, self._history, self._address = path, history, history.job.members[seat]
@@ -102,7 +107,7 @@ class Folder:
                 f"This key joined job {history.job.number} from another folder than {path}.",
                 "Name that `out`. If it is lost, `fedlda withdraw` ends a job that still runs.",
             )
-        elif {*path.iterdir()} - {path / _LOCK, *path.glob(_SCRATCH)}:
+        elif not is_unused(path):
             raise InputError(f"{path} already holds other files.", "Name a new or empty `out`.")
         for left_by_a_crash in path.glob(_SCRATCH):
             left_by_a_crash.unlink()

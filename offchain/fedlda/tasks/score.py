@@ -1,5 +1,6 @@
 """The initiator's whole side of a scoring job: check, create or find the job, and play."""
 
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from eth_account.signers.local import LocalAccount
 from fedlda.agents import passes, scoring
 from fedlda.agents.consent import Consent
 from fedlda.agents.erasure import erasing_secret, recall
-from fedlda.agents.folder import ENDING, MODEL, SECRET, Owner
+from fedlda.agents.folder import ENDING, MODEL, REQUEST, SECRET, Owner, is_unused
 from fedlda.agents.workplace import Workplace
 from fedlda.compute.executor import Executor
 from fedlda.crypto.keys import commit
@@ -20,7 +21,7 @@ from fedlda.files import read_json, write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR, Phase
-from fedlda.jobs.terms import Terms
+from fedlda.jobs.terms import NONCE_BYTES, Terms
 from fedlda.ledger.accounts import parse_address
 from fedlda.ledger.ledger import Ledger
 from fedlda.report.summary import ScoringSummary
@@ -34,15 +35,13 @@ from fedlda.tasks.services import Services
 from fedlda.version import FOLDER_VERSION
 
 DEFAULT_TIMEOUT = 600  # standing partners answer at once, so a missing one should show soon
-_REQUEST = "request.json"
-# Named as a scratch file, which a member's folder tolerates and then clears when it draws a secret.
-_PENDING = ".request.part"
 
 
 class _Request(msgspec.Struct, frozen=True):
     version: int
     input: str  # a digest of the table and the model
     time: int  # of a block from before the job was created
+    nonce: str = ""  # in the job's terms
 
 
 @dataclass(frozen=True)
@@ -125,10 +124,7 @@ def score(
             return ended
         consent = Consent(joint=True, accept_drift=applicants.accept_drift)
         with erasing_secret(ledger, history, INITIATOR, out):
-            done = scoring.score(workplace, account, history, model, lambda: table, consent, out)
-            # The secret holds the input's digest only until it is erased.
-            write_json(out / _REQUEST, _Request(FOLDER_VERSION, applicants.digest, history.now))
-        return done
+            return scoring.score(workplace, account, history, model, lambda: table, consent, out)
     except JobFailed as failure:
         hint = f"{failure.hint} To try again in a new job, name a new `out`."
         raise JobFailed(failure.message, hint.strip()) from None
@@ -138,6 +134,10 @@ def describe_unscored(summary: ScoringSummary, table: Table) -> str | None:
     if not (unscored := int(table.usable.sum()) - summary.rows):
         return None
     return f"No score for {counted(unscored, 'row')} that not every partner holds."
+
+
+def _request_in(out: Path) -> _Request | None:
+    return read_json(out / REQUEST, _Request, FOLDER_VERSION) if (out / REQUEST).exists() else None
 
 
 def _resumed(ledger: Ledger, applicants: Applicants, out: Path) -> History | None:
@@ -154,7 +154,7 @@ def _resumed(ledger: Ledger, applicants: Applicants, out: Path) -> History | Non
     if history.job.terms.scores != applicants.model.job:
         raise another
     if (out / ENDING).exists() and history.phase is Phase.DONE:
-        kept = (out / _REQUEST).exists() and read_json(out / _REQUEST, _Request)
+        kept = _request_in(out)  # the secret held the input's digest too, but is erased
         if not kept or kept.input != applicants.digest:
             raise another
     return history
@@ -166,21 +166,20 @@ def _begun(
     trained = _trained(ledger, account, applicants.model)
     job, asked = trained.job, Terms(joint=True, scores=trained.job.number, timeout=choices.timeout)
     participants = [job.members[seat] for seat in job.participants]
-    checkers, terms = choices.checkers(job), scoring_terms(job, asked)
-    if out.exists() and not _is_unused(out):
+    (coordinator, auditor), terms = choices.checkers(job), scoring_terms(job, asked)
+    if out.exists() and not (out.is_dir() and is_unused(out)):
         raise InputError(f"{out} already holds other files.", "Name a new or empty `out`.")
-    if (out / _PENDING).exists():  # we were stopped while we created a job, and it may exist
-        members = account.address, *participants, *filter(None, checkers)
-        since = read_json(out / _PENDING, _Request).time
-        if found := _unjoined(ledger, members, terms, since):
+    # We may have been stopped after we created a job.
+    if (earlier := _request_in(out)) and (found := _created_for(ledger, account.address, earlier)):
+        members = account.address, *participants, coordinator, *filter(None, [auditor])
+        same = (found.job.members, found.job.terms) == (members, terms)
+        if same and found.running and not found.joined(INITIATOR):
+            write_json(out / REQUEST, msgspec.structs.replace(earlier, input=applicants.digest))
             return found
+    terms = replace(terms, nonce=secrets.token_hex(NONCE_BYTES))
     out.mkdir(parents=True, exist_ok=True)
-    write_json(out / _PENDING, _Request(FOLDER_VERSION, applicants.digest, trained.now))
-    return ledger.history(ledger.create(account, participants, *checkers, terms))
-
-
-def _is_unused(out: Path) -> bool:
-    return out.is_dir() and all(p.name == ".lock" or p.match(".*.part") for p in out.iterdir())
+    write_json(out / REQUEST, _Request(FOLDER_VERSION, applicants.digest, trained.now, terms.nonce))
+    return ledger.history(ledger.create(account, participants, coordinator, auditor, terms))
 
 
 def _trained(ledger: Ledger, account: LocalAccount, model: Model) -> History:
@@ -199,13 +198,11 @@ def _trained(ledger: Ledger, account: LocalAccount, model: Model) -> History:
     return trained
 
 
-def _unjoined(ledger: Ledger, members: tuple[str, ...], terms: Terms, since: int) -> History | None:
-    for number in reversed(ledger.jobs_of(members[INITIATOR])):
+def _created_for(ledger: Ledger, initiator: str, request: _Request) -> History | None:
+    for number in reversed(ledger.jobs_of(initiator)):
         history = ledger.history(number)
-        job = history.job
-        if history.deadlines[Phase.JOIN] - job.terms.timeout < since:
+        if history.deadlines[Phase.JOIN] - history.job.terms.timeout < request.time:
             break
-        waits_for_us = history.running and (Phase.JOIN, INITIATOR) not in history.posts
-        if waits_for_us and (job.members, job.terms) == (members, terms):
+        if history.job.terms.nonce == request.nonce:
             return history
     return None
