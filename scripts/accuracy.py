@@ -148,7 +148,7 @@ def top_decile(case: Case, curves: bool) -> Any:
         odds = np.column_stack([np.zeros(len(scores)), scores])
         top = test[scores[test] >= np.quantile(scores[test], 0.9)]
         platt = LogisticRegression().fit(odds[held], case.labels[held])
-        calibration = calibrate(odds[held], case.labels[held])
+        calibration = calibrate(odds[held], case.labels[held], held)
         assert calibration
         ways = probabilities(odds), platt.predict_proba(odds), probabilities(calibration(odds))
         figures.append([*(way[top, 1].mean() for way in ways), case.labels[top].mean()])
