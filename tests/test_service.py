@@ -346,7 +346,7 @@ def test_create_makes_no_call_for_each_scoring_job(partners, model, stack, monke
     said_later, asked_later = spending()
     assert said_later == said and "earlier job" in said and asked_later <= asked
 
-    ledger._scores_in_logs = lambda _: {}  # as on a node that leaves logs out
+    ledger._trains_by_logs = lambda _: {}  # as on a node that leaves logs out
     assert spending()[0] == said
 
 

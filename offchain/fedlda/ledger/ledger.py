@@ -112,26 +112,29 @@ class Ledger:
             numbers += page
         return numbers
 
+    def trains(self, number: int) -> bool:
+        return not self._view("jobOf", number)["scores"]
+
     def training_jobs_of(self, initiator: str) -> Iterator[int]:
         numbers = self.jobs_of(initiator)
         for start in range(0, len(numbers), _PAGE):
             page = numbers[start : start + _PAGE]
-            told = self._scores_in_logs(page)
+            told = self._trains_by_logs(page)
             for number in page:  # a node may leave logs out, and then we ask the contract
-                if not (told[number] if number in told else self._view("jobOf", number)["scores"]):
+                if told[number] if number in told else self.trains(number):
                     yield number
 
-    def _scores_in_logs(self, numbers: Sequence[int]) -> dict[int, int]:
-        """Whose models each job scores with. None is sought if a call for each would cost less."""
+    def _trains_by_logs(self, numbers: Sequence[int]) -> dict[int, bool]:
+        """Empty where they lie so far apart that a call for each job costs less."""
         first, last = (self._view("jobOf", numbers[end])["firstBlock"] for end in (0, -1))
         if last - first > LOG_RANGE * len(numbers):
             return {}
         topics = [self.contract.topic("Created"), [f"0x{number:064x}" for number in numbers]]
 
-        def request() -> dict[int, int]:
+        def request() -> dict[int, bool]:
             logs = self.chain.logs(self.address, topics, first, last, last - first + 1)
             events = (self.contract.event(log)[1] for log in logs)
-            return {event["job"]: event["scores"] for event in events}
+            return {event["job"]: not event["scores"] for event in events}
 
         return self.chain.ask(request)
 
