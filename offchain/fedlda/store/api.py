@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from http.client import HTTPException
 from typing import Any, TypeVar
 
 import requests
@@ -27,7 +26,7 @@ warnings.filterwarnings("ignore", "The 'strict' parameter", module="urllib3")
 OUTAGE_SECONDS = 300
 PROBE_SECONDS = 5
 _RETRY_SECONDS = 0.25
-_BROKEN = (exceptions.Error, urllib3.exceptions.HTTPError, HTTPException, OSError)
+_BROKEN = (exceptions.Error, urllib3.exceptions.HTTPError, OSError)
 
 Answer = TypeVar("Answer")
 
@@ -70,9 +69,9 @@ class Api:
         with self._translated("dag/import"):
             transfer.upload(self.endpoint, name, block)
 
-    def download(self, name: bytes, expected: int, search: float) -> bytes:
+    def download(self, name: bytes, search: float) -> bytes:
         with self._translated("block/get"):
-            return transfer.download(self.endpoint, name, expected, search)
+            return transfer.download(self.endpoint, name, search)
 
     def remove_pin(self, name: str, wait: float = SILENCE) -> bool:
         try:

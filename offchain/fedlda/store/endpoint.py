@@ -17,28 +17,28 @@ _UNUSABLE = "`ipfs` must be the multiaddress of an HTTP API, or an http URL with
 @dataclass(frozen=True)
 class Endpoint:
     multiaddress: str
-    host: str  # with the port
-    secure: bool
-    socket_file: str | None
+    origin: str
+    family: int  # of its socket
     path: str = field(repr=False)  # a proxy may take it for a key
-    headers: dict[str, str] = field(repr=False)
+    authorization: str = field(repr=False)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": self.authorization} if self.authorization else {}
 
 
 def endpoint_of(address: str, authorization: str | None) -> Endpoint:
     multiaddress, prefix, login = (address, "", "") if address.startswith("/") else _split(address)
     try:
-        base, socket_file, _, _ = multiaddr_to_url_data(multiaddress, "")
+        base, _, family, _ = multiaddr_to_url_data(multiaddress, "")
     except (AddressError, ValueError):
         raise InputError(_UNUSABLE) from None
-    value = _header_value(authorization) if authorization else login
-    url = urlsplit(base)
     return Endpoint(
         multiaddress,
-        "localhost" if socket_file else url.netloc,
-        url.scheme == "https",
-        socket_file,
+        base.rstrip("/"),
+        family,
         prefix.rstrip("/").removesuffix(API_PATH) + API_PATH,
-        {"Authorization": value} if value else {},
+        _header_value(authorization) if authorization else login,
     )
 
 

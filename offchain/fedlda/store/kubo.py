@@ -58,7 +58,7 @@ class KuboStore:
         watch, readings = Watch(self._api, name, patience, search), list[bytes]()
 
         def attempt() -> bytes:
-            while (block := self._search(name, cap, search)) is None:
+            while (block := self._search(name, search)) is None:
                 watch.stalled()
             if len(block) > LARGEST_BLOCK or (found := cid.of(cid.kind_of(name), block)) == name:
                 return block[: cap + 1]
@@ -69,9 +69,9 @@ class KuboStore:
 
         return watch.keep_trying(attempt)
 
-    def _search(self, name: bytes, cap: int, seconds: float) -> bytes | None:
+    def _search(self, name: bytes, seconds: float) -> bytes | None:
         try:
-            return self._api.download(name, cap, seconds)
+            return self._api.download(name, seconds)
         except Trouble as trouble:
             if trouble.mentions(*_ABSENT):  # a node that is offline says so at once
                 time.sleep(seconds)
