@@ -145,19 +145,30 @@ def test_a_job_survives_a_collection_after_every_block_and_a_crash(bench, swarm,
     assert pins(swarm[0], "all") == before
 
 
-def test_unpinning_a_job_takes_what_it_never_posted_and_nothing_of_another(bench, swarm):
+def test_unpinning_a_job_takes_what_it_never_posted_and_nothing_of_another(
+    bench, swarm, monkeypatch
+):
     history, store = bench().history, KuboStore(swarm[2])
     before, label = pins(swarm[2], "all"), blocks.label_of(history.job)
     blocks.put(store.holding(f"{label}1"), cid.RAW, b"half sealed")
     writing.release(store, b"\x01", SOON, label=label)
     older = writing.release(store, b"\x02", SOON)
     foreign = writing.release(store, b"\x03", SOON, label=f"{label[:-1]}0/")
+    unrelated = writing.release(store, b"\x04", SOON)
     posts = {
         (Phase.MASKS, seat): Post(Phase.MASKS, seat, root, (), 0, "")
-        for seat, root in enumerate([older, foreign])
+        for seat, root in enumerate([older, foreign, cid.of(cid.DAG_CBOR, b"gone"), b"?" * 36, b""])
     }
+    ask, heard = api.Api.ask, []
+
+    def overheard(*arguments, **options):
+        heard.append(ask(*arguments, **options))
+        return heard[-1]
+
+    monkeypatch.setattr(api.Api, "ask", overheard)
     assert store.unpin_job(replace(history, posts=posts)) == 2
-    assert pins(swarm[2], "all") - before == {cid.text(foreign)}
+    assert cid.text(older) in str(heard) and cid.text(unrelated) not in str(heard)
+    assert pins(swarm[2], "all") - before == {cid.text(foreign), cid.text(unrelated)}
     assert (store.unpin(foreign), store.unpin(foreign)) == (True, False)
 
 

@@ -1,7 +1,7 @@
 """A Kubo node as a block store. Every pin carries a label that names its job."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from copy import copy
 from functools import partial
@@ -41,13 +41,14 @@ class KuboStore:
         return held
 
     def let_go(self, label: str) -> None:
-        self._remove([name for name, given in self._pins("direct", label) if given == label])
+        held = self._pins("direct", label)
+        self._remove(name for name, given in held.items() if given == label)
 
     def put(self, name: bytes, block: bytes) -> None:
         def attempt() -> None:
             self._api.upload(name, block)
             # Pinning fails if a collection came in between, and then we try again.
-            if self._hold is not None and not self._is_pinned(name):
+            if self._hold is not None and self._label_on(name) is None:
                 options = {"offline": "true", "recursive": "false", "name": self._hold}
                 self._api.ask("pin/add", cid.text(name), wait=OUTAGE_SECONDS, **options)
 
@@ -143,7 +144,7 @@ class KuboStore:
 
     def _pinning(self, root: bytes, label: str) -> Generator[tuple[int, int], None, None]:
         """Until it is pinned: how many blocks were reached at the last report, and at this one."""
-        if self._is_pinned(root):  # pinning it again would first unpin it
+        if self._label_on(root) is not None:  # pinning it again would first unpin it
             return
         visited = 0
         reports = self._api.stream("pin/add", cid.text(root), progress="true", name=label)
@@ -176,28 +177,33 @@ class KuboStore:
         A post can name any CID, so a pin that carries another label stays.
         """
         label = label_of(history.job)
-        posted = {cid.text(post.cid) for post in history.posts.values()}
-        self._remove(
-            [name for name, given in self._pins("direct", label) if given.startswith(label)]
-        )
-        pins = self._pins("recursive")
-        ours = [name for name, given in pins if given == label or (not given and name in posted)]
-        return self._remove(ours)
+        pinned = self._pins("recursive", label)
+        posted = {post.cid for post in history.posts.values() if cid.is_a(cid.DAG_CBOR, post.cid)}
+        unlabelled = [
+            cid.text(root)
+            for root in posted
+            if cid.text(root) not in pinned
+            and self._api.persist(partial(self._label_on, root)) == ""
+        ]
+        self._remove(self._pins("direct", label))
+        return self._remove([*pinned, *unlabelled])
 
-    def _remove(self, names: list[str]) -> int:
+    def _remove(self, names: Iterable[str]) -> int:
         api = self._api
         return sum(api.persist(partial(api.remove_pin, name)) for name in names)
 
-    def _pins(self, kind: str, label: str = "") -> list[tuple[str, str]]:
-        """The CID and label of each pin of that kind whose label contains `label`."""
-        ask = partial(self._api.ask, "pin/ls", type=kind, names="true", name=label)
+    def _pins(self, kind: str, prefix: str) -> dict[str, str]:
+        """By CID, the label of each pin of that kind whose label starts with `prefix`."""
+        ask = partial(self._api.ask, "pin/ls", type=kind, names="true", name=prefix)
         pins = self._api.persist(ask).get("Keys") or {}
-        return [(name, pin.get("Name", "")) for name, pin in pins.items()]
+        return {name: pin["Name"] for name, pin in pins.items() if pin["Name"].startswith(prefix)}
 
-    def _is_pinned(self, root: bytes) -> bool:
+    def _label_on(self, root: bytes) -> str | None:
+        """None if it is not pinned."""
         try:
-            return bool(self._api.ask("pin/ls", cid.text(root), type="recursive")["Keys"])
+            pins = self._api.ask("pin/ls", cid.text(root), type="recursive", names="true")["Keys"]
         except Trouble as trouble:
             if trouble.mentions("not pinned"):
-                return False
+                return None
             raise
+        return str(pins[cid.text(root)]["Name"])

@@ -33,7 +33,9 @@ class Declined(Exception):
 def _session(endpoint: Endpoint, process: int) -> requests.Session:
     """One for each process, because a forked one must not use its parent's connections."""
     session = Session()
-    session.verify = session.merge_environment_settings(endpoint.origin, {}, None, None, None)["verify"]
+    session.verify = session.merge_environment_settings(endpoint.origin, {}, None, None, None)[
+        "verify"
+    ]
     session.family, session.trust_env = endpoint.family, False
     session.headers = endpoint.headers
     return cast(requests.Session, session)
