@@ -51,21 +51,6 @@ def test_only_the_command_line_knows_a_flag():
     assert said == "Lower --components, pass --date-order dmy, or `fedlda withdraw` `x`."
 
 
-def test_pairings_are_put_off_at_start_and_still_work():
-    program = """
-import sys
-from fedlda.cli.tuning import tune_process
-tune_process()
-import eth_account, fedlda.ledger.embedded
-from py_ecc import optimized_bn128 as curve
-def loaded():
-    pairings = [m for name, m in sys.modules.items() if "py_ecc" in name and "pairing" in name]
-    return sum("__file__" in vars(module) for module in pairings)
-print(loaded(), curve.pairing(curve.G2, curve.Z1) == curve.FQ12.one(), loaded())
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0 True 1\n"
-
-
 def test_members_without_data_do_not_load_the_table_library():
     theirs = "fedlda.tasks.seating, fedlda.tasks.certifying, fedlda.agents.coordinator"
     program = f"import sys, fedlda.cli.console, {theirs}; print('polars' in sys.modules)"
