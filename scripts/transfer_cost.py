@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 import nodes
+from fedlda.cli.tuning import tune_process
 from fedlda.crypto import cid
 from fedlda.store import blocks, writing
 from fedlda.store.kubo import KuboStore
@@ -58,6 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--swarm-key", action="store_true")
     keyed = parser.parse_args().swarm_key
+    tune_process()  # as every agent does
     with (
         TemporaryDirectory(prefix="fedlda-") as folder,
         nodes.kubos(Path(folder), 2, keyed) as pair,
