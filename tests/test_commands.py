@@ -148,7 +148,8 @@ def test_check_shows_curves_and_what_a_single_column_needs(tmp_path, tables):
     said = cli(*arguments).stdout
     assert re.search(r"x4 +number, as a curve of 2 pieces, with a weight for blanks", said)
     assert "--accept-exposure" not in said
-    assert "its waiver, --accept-exposure" in cli(*arguments, "--columns", "x4").stdout
+    assert "depth is 4.0, so as a participant its budget is 2 components" in said
+    assert "budget is 1 component " in cli(*arguments, "--columns", "x4").stdout
 
 
 def test_check_says_that_it_applies_the_guards_of_an_exact_job(tmp_path):

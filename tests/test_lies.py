@@ -260,11 +260,10 @@ def test_another_result_for_one_member(bench, monkeypatch):
         assert (job.out(BANK) / kept).exists()
 
 
-@pytest.mark.parametrize("epsilon", [None, 20])
 @pytest.mark.parametrize("edit", [lambda part: part + np.uint64(2**20), lambda part: part[::-1]])
-def test_a_wrong_joint_part(bench, monkeypatch, edit, epsilon):
+def test_a_wrong_joint_part(bench, monkeypatch, edit):
     corrupt(monkeypatch, SHOP, *in_part(edit))
-    job = bench(joint=True, epsilon=epsilon)
+    job = bench(joint=True)
     play(job)
     assert job.history.phase is Phase.DISPUTED
     assert job.history.complaint.accused == (SHOP, TELCO, COORDINATOR)

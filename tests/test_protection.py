@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,7 +26,7 @@ from fedlda.maths.lda import Moments, discriminants
 from fedlda.protocol import guards, protection, solve, unmask
 from fedlda.protocol.unmask import Scatter
 from fedlda.tasks.creation import describe_spending
-from helpers import fit, in_people_order, people, read_json, split
+from helpers import fit, people, read_json, split
 
 MU = budget.mu_of(4)
 
@@ -205,24 +204,6 @@ def test_a_small_job_is_finite_and_says_that_it_is_noisy(absent):
     assert any("Class '3' has only 0" in notice for notice in fitted.summary.notices) == absent
 
 
-def test_parts_lie_on_one_coarse_grid(bench):
-    job = bench(epsilon=4, joint=True)
-    job.play()
-    own, whole, *theirs = (
-        in_people_order(pd.read_parquet(job.out(seat) / f"{name}.parquet"), 400)
-        for seat, name in [
-            (BANK, "reduced"),
-            (BANK, "joint"),
-            (SHOP, "reduced"),
-            (TELCO, "reduced"),
-        ]
-    )
-    step = np.max([part.std(axis=0) for part in theirs], axis=0) / 256
-    steps = (whole - own) / step
-    assert np.abs(steps - steps.round()).max() < 0.01
-    assert np.abs(steps - sum(theirs) / step).max() <= 1.01
-
-
 @pytest.mark.parametrize("skipped", ["class", "width", "parts"])
 def test_the_coordinator_stops_parties_that_skip_their_guards(bench, monkeypatch, skipped):
     values, labels = people(200, 60 if skipped == "width" else 6)
@@ -240,26 +221,6 @@ def test_the_coordinator_stops_parties_that_skip_their_guards(bench, monkeypatch
     complaint = job.history.complaint
     assert (complaint.sender, complaint.reason) == (COORDINATOR, Reason.GUARD)
     assert job.accused() == ({BANK} if skipped == "class" else set())
-
-
-def test_a_partner_with_one_column_is_told_of_its_waiver_and_the_waiver_works(bench):
-    job = bench(split(*people(400, 5, 2), [4, 1]), epsilon=4)
-    assert "will have to pass `accept_exposure`" in job.play()[SHOP].notices[0]
-    job.scoring()
-    with pytest.raises(Refusal, match="run this again with `accept_exposure`"):
-        job.act(SHOP)
-    job.consents[SHOP] = Consent(accept_exposure=True)
-    assert job.play()[BANK].rows == 400
-
-
-@pytest.mark.parametrize("widened_by", ["curves", "a rare flag", "a mostly blank column"])
-def test_nothing_slight_lifts_the_guard_on_parts(widened_by):
-    frames = split(*people(2000, 5, 2), [4, 1])
-    few = frames[SHOP].index < 40
-    if widened_by != "curves":
-        frames[SHOP]["more"] = 1.0 * few if "flag" in widened_by else (frames[SHOP]["x4"] ** 2)[few]
-    with pytest.raises(InputError, match="could work out their rows"):
-        fit(frames, curves=widened_by == "curves", holdout=0.2, epsilon=4)
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,6 @@ def jobs(tmp_path_factory):
                 for name in ("mask_block", "send_sums"):
                     recorded(patch, submit, name, seen)
                 recorded(patch, labels, "label_block", seen)
-                recorded(patch, parts, "send_part", seen)
                 recorded(patch, unmask, "plan_unmask", seen)
                 job.again(joint=True, epsilon=4).play()
             models = [read_json(job.out(seat) / "model.json", Model) for seat in range(3)]
@@ -139,12 +138,14 @@ def test_the_rotation_is_fresh(jobs, seat):
     )
 
 
-def test_joint_masks_are_fresh(jobs):
+def test_joint_masks_are_fresh(bench, monkeypatch):
+    seen, job = defaultdict(list), bench()
+    recorded(monkeypatch, parts, "masked", seen)
+    for _ in range(2):
+        job.again(joint=True).play()
     masks = [
-        messages.ring(draft.messages["part"], *part.shape)
-        - np.rint(part / model.steps).astype(np.int64).view(np.uint64)
-        for job in jobs
-        for draft, me, _, model, part, *_ in job["send_part"]
+        sent - np.rint(part * 2**28).astype(np.int64).view(np.uint64)
+        for sent, me, _, part in seen["masked"]
         if me.seat == SHOP
     ]
     assert_fresh(masks, 2)

@@ -14,6 +14,7 @@ from scipy.linalg import hadamard
 
 from fedlda.crypto import cid, keys, tags
 from fedlda.crypto.sealing import ContentKey
+from fedlda.encoding.bands import FINEST
 from fedlda.encoding.features import Feature
 from fedlda.encoding.model import Model
 from fedlda.format2.job import Job2
@@ -106,7 +107,11 @@ def played():
         salt=MEMBERS[1].key("model salt"),
     )
     part, known = np.arange(ROWS + 8.0)[:, None], np.ones(ROWS + 8, bool)
-    note("reduce", parts.send_part(MEMBERS[1], agreed[1], model, part, known, alignment))
+    sent = {
+        "part": parts.masked(MEMBERS[1], agreed[1], part / model.steps * FINEST).tobytes(),
+        "known": parts.say_known(JOB, known, alignment),
+    }
+    note("reduce", sections.Draft(sent, parts.confirm(model).words))
 
     key = ContentKey(bytes(32), sections.context(JOB, Phase.SUBMIT, 1, "rows"))
     found |= {"key hash": key.digest, "block": key.seal(5, memoryview(b"row"))}

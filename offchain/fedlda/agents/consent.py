@@ -1,21 +1,27 @@
 """What a data party has agreed to. The initiator chose the terms, so each party checks them."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
+from fedlda.encoding.bands import budget_of
 from fedlda.errors import InputError
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR
 from fedlda.jobs.terms import DEFAULT_EPSILON
+from fedlda.protocol.guards import past_budget
 
 
 class Quota(Protocol):
-    """How much a participant lets the initiator learn. Past that, each method raises `Refusal`."""
+    """How much a participant lets the initiator learn. Past that, a charge raises `Refusal`."""
 
     def ask(self, ids: int) -> None:
         """In a scoring job, the initiator is about to learn which of this many IDs we hold."""
 
     def give_parts(self, rows: int) -> None: ...
+
+    def give_bands(self, components: int, budget: float) -> int | None:
+        """If this job's model does not fit beside the others, this gives how many components do."""
 
 
 @dataclass(frozen=True)
@@ -60,9 +66,20 @@ class Consent:
     holdout: float = 0.0  # the most that it allows
     keep_unmatched: bool = False
     clear_labels: bool = False
-    accept_exposure: bool = False  # from a participant, this also waives the guard on parts
+    accept_exposure: bool = False  # from a participant, this also lifts the limits on its parts
     accept_drift: bool = False
+    components_per_year: int | None = None  # by default, what the depth of its columns allows
     quota: Quota | None = None
+
+    def allow_bands(self, components: int, depth: float) -> None:
+        """Participant, before it sends or lists any. Without a quota, this judges the one model."""
+        budget = budget_of(depth) if self.components_per_year is None else self.components_per_year
+        limit = math.inf if self.accept_exposure else budget
+        left = budget if components > limit else None
+        if self.quota:
+            left = self.quota.give_bands(components, limit)
+        if left is not None:
+            raise past_budget(components, depth, budget, left)
 
     def check(self, job: Job, seat: int) -> None:
         """Each term must be repeated by those whom it exposes."""
@@ -83,11 +100,11 @@ class Consent:
             ),
             "`joint`": (
                 terms.joint and not leads and not self.joint,
-                "the initiator gets the sum of the participants' parts for each row",
+                "the initiator gets your part of the score of each row",
             ),
             f"`holdout` {terms.holdout:g}": (
                 terms.holdout > self.holdout and not leads,
-                "the initiator gets the sum of the participants' parts for that share of the rows",
+                "the initiator gets your part of the score for that share of the rows",
             ),
             "`keep_unmatched`": (
                 trains and terms.keep_unmatched and not leads and not self.keep_unmatched,

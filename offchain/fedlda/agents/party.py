@@ -3,9 +3,12 @@
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
+
 from fedlda.agents.consent import Consent
 from fedlda.agents.member import Member
 from fedlda.crypto.tags import TAG_BYTES
+from fedlda.encoding.bands import Bands
 from fedlda.encoding.model import Model
 from fedlda.errors import blaming
 from fedlda.jobs.phases import INITIATOR, Phase
@@ -80,16 +83,23 @@ class Party:
 
     def confirm(self, matched: Matched, model: Model, part: Floats) -> None:
         """Participant: Reduce."""
-        member, rows, terms = self.member, matched.rows, self.member.job.terms
+        member, rows = self.member, matched.rows
 
         def compose(_: object) -> Draft:
-            if not terms.sends_parts:
-                return parts.confirm(model)
-            wanted = member.inbox.extent.with_parts(terms)
-            sent = rows.to_job(part, model.presence_part(held=False))[wanted], rows.known[wanted]
-            return parts.send_part(member.me, matched.masks, model, *sent, matched.alignment)
+            wanted = Rows(self.table, rows.order[member.inbox.extent.with_parts(member.job.terms)])
+            own = part[np.searchsorted(rows.in_file, wanted.in_file)]
+            sent = wanted.to_job(own, model.presence_part(held=False))
+            return parts.send_part(
+                member.me, matched.masks, model, sent, wanted.known, matched.alignment
+            )
 
         member.post(Phase.REDUCE, compose)
+
+    def bands(self, components: int) -> list[Bands]:
+        """Initiator: each participant's."""
+        member, read = self.member, partial(parts.read_bands, components)
+        member.reach(Phase.CLOSE)
+        return [member.inbox.read(Phase.REDUCE, s, "bands", read) for s in member.job.participants]
 
     def gather(self, matched: Matched, model: Model, part: Floats, alone: Floats) -> Projected:
         """Initiator: its own part plus the participants', for the rows that they send them for."""
@@ -97,16 +107,20 @@ class Party:
         self.member.reach(Phase.CLOSE)
         wanted = inbox.extent.with_parts(job.terms)
         own, summed = rows.to_job(part)[wanted], Rows(self.table, rows.order[wanted])
-        known, sent = [], []
-        for seat in job.participants:
+        known, masked, banded = [], [], []
+        for seat, bands in zip(job.participants, model.partners, strict=True):
+            read = partial(inbox.read, Phase.REDUCE, seat)
             read_known = partial(parts.read_known, job, seat, matched.alignment)
             known.append(inbox.read(Phase.REDUCE, seat, "known", read_known))
-            sent.append(
-                inbox.read(Phase.REDUCE, seat, "part", lambda data: messages.ring(data, *own.shape))
-            )
-        whole = summed.from_job(parts.add_parts(own, model, sent))
+            if job.sums_parts:
+                masked.append(read("part", lambda data: messages.ring(data, *own.shape)))
+            else:
+                steps = read("part", partial(parts.read_steps, *own.shape))
+                banded.append(summed.from_job(bands.part(steps, known[-1])))
+        whole = sum(banded, summed.from_job(parts.add_masked(own, masked)))
         known_to = list(map(summed.from_job, known)) if job.terms.keep_unmatched else []
-        return Projected(summed, whole, summed.from_job(rows.to_job(alone)[wanted]), known_to, [])
+        alone = summed.from_job(rows.to_job(alone)[wanted])
+        return Projected(summed, whole, alone, known_to, banded)
 
     def close(self, model: Model) -> None:
         self.member.post(Phase.CLOSE, lambda _: parts.confirm(model))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedlda.agents.spans import Span, spans_of
-from fedlda.encoding import drift, features, products
+from fedlda.encoding import bands, drift, features, products
 from fedlda.encoding.encoder import Encoder
 from fedlda.encoding.model import Model
 from fedlda.encoding.profiles import LEAST_VALUES, Profile, profiles, varies_widely
@@ -40,6 +40,7 @@ class Measured:
     axes: Axes
     profiles: list[Profile]
     sources: int  # for the guard on parts: a column that is nearly constant hides no other
+    depth: float  # for the budget of bands
     notices: list[str]
 
 
@@ -79,7 +80,8 @@ def measure(rows: Rows, terms: Terms, limited: bool = True) -> Measured:
     ]
     places = [place for place, column in enumerate(columns) if column.name in varied]
     sources = sum(varies_widely(place, tallies, len(rows)) for place in places)
-    return Measured(standard, axes, used, max(sources, min(len(places), 1)), notices)
+    depth = bands.depth_of(places, tallies, len(rows), len(axes.spreads))
+    return Measured(standard, axes, used, max(sources, min(len(places), 1)), depth, notices)
 
 
 def seal_labels(member: "Member", payload: PayloadWriter, rows: Rows) -> None:

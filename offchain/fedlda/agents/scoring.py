@@ -18,7 +18,6 @@ from fedlda.errors import Reason, Refusal
 from fedlda.files import write_bytes, write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
-from fedlda.protocol import guards
 from fedlda.report import page, scores
 from fedlda.report.quality import LABELLED
 from fedlda.report.summary import ScoringSummary
@@ -26,7 +25,7 @@ from fedlda.tables.table import Table
 from fedlda.version import FORMAT
 
 
-def check_model(job: Job, seat: int, model: Model, on_chain: bytes, consent: Consent) -> None:
+def check_model(job: Job, model: Model, on_chain: bytes) -> None:
     """Before joining, so that the job waits while the trouble is mended."""
     terms = job.terms
     if model.salted_digest() != on_chain:
@@ -38,10 +37,6 @@ def check_model(job: Job, seat: int, model: Model, on_chain: bytes, consent: Con
         )
     if terms.keep_unmatched != model.keep_unmatched:
         raise Refusal(Reason.POLICY, f"Job {job.number} and its model differ in `keep_unmatched`.")
-    sizes = terms, model.ranks, model.components
-    if seat in guards.exposed_by_parts(*sizes) and not consent.accept_exposure:
-        hint = "If you agree to that, run this again with `accept_exposure`."
-        raise Refusal(Reason.GUARD, guards.exposure(*sizes, seat), hint)
 
 
 def score(
@@ -55,7 +50,7 @@ def score(
 ) -> ScoringSummary:
     job = history.job
     seat, trained = job.members.index(account.address), job.terms.scores or 0
-    check_model(job, seat, model, workplace.ledger.model_digest(trained, account.address), consent)
+    check_model(job, model, workplace.ledger.model_digest(trained, account.address))
     with open_folder(out, history, seat) as folder:
         table = read()
         fingerprint = commit("scoring input", table.fingerprint, model.digest).hex()

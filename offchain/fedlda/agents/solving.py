@@ -31,7 +31,7 @@ def apply_guards(inbox: Inbox) -> None:
     """Those that the shapes allow, whether or not the data parties applied them."""
     job, shapes = inbox.job, inbox.shapes
     guards.check_shapes(shapes)
-    guards.check_parts(shapes, [seat for seat in job.participants if not inbox.waives(seat)])
+    guards.check_parts(job, shapes, [seat for seat in job.participants if not inbox.waives(seat)])
     for seat in job.data_parties:
         known = shapes.rows
         if job.terms.keep_unmatched:

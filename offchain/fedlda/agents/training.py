@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from eth_account.signers.local import LocalAccount
+from msgspec import structs
 
 from fedlda.agents import passes
 from fedlda.agents.consent import Consent
@@ -16,9 +17,10 @@ from fedlda.agents.party import Matched, Party
 from fedlda.agents.passes import Measured
 from fedlda.agents.workplace import Workplace
 from fedlda.crypto.keys import commit
+from fedlda.encoding.bands import FINEST, Bands, budget_of
 from fedlda.encoding.features import FEW_ROWS
 from fedlda.encoding.model import Baseline, Classifier, Model
-from fedlda.errors import JobFailed
+from fedlda.errors import JobFailed, Refusal, counted
 from fedlda.files import write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import INITIATOR, Phase
@@ -27,14 +29,13 @@ from fedlda.protocol import guards, holdout, labels, parts, reduce, submit
 from fedlda.protocol.preparation import Preparation, prepare
 from fedlda.protocol.shapes import Shape
 from fedlda.report import scores
+from fedlda.report.scores import Projected
 from fedlda.report.summary import Summary, parties_of
 from fedlda.store.writing import PayloadWriter
 from fedlda.tables.rows import Rows
 from fedlda.tables.table import Table
 from fedlda.version import FORMAT
 from fedlda.wire.sections import Draft
-
-_WAIVER = "To score with this model, it will have to pass `accept_exposure`."
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,9 +89,6 @@ class _Training:
     def run(self) -> Outcome:
         party, trained = self.party, None
         party.tell(*self.table.notices)
-        alone = self.terms.keep_unmatched or len(self.job.participants) == 1
-        if not party.leads and alone and len(self.table.columns) == 1:
-            party.tell(f"It brings one column, which its parts would give away. {_WAIVER}")
         try:
             with self.member.taking_part():
                 matched = party.match(self.held_out)
@@ -102,14 +100,13 @@ class _Training:
                 )
                 guards.check_width(self.terms, len(rows), len(prepared.root))
                 self._state_shape(matched, rows, prepared, measured.sources)
+                self._judge_budget(measured.depth)
                 self._submit(matched, rows, prepared)
                 trained = self._reduce(matched.rows, rows, measured, prepared)
                 if not party.leads:
                     party.confirm(matched, trained.model, trained.part)
                 else:
-                    trained = (
-                        self._join_parts(matched, trained) if self.terms.sends_parts else trained
-                    )
+                    trained = self._join_parts(matched, trained)
                     party.close(trained.model)
         except JobFailed:
             if trained:  # a result that we have checked stays ours, disputed or not
@@ -155,12 +152,28 @@ class _Training:
         if party.leads:
             guards.check_smallest_class(shapes, rows.counts)
         elif not party.consent.accept_exposure:
-            guards.check_parts(shapes, [self.seat])
-        sizes = self.terms, shapes.ranks, shapes.components
-        for seat in guards.exposed_by_parts(*sizes):
-            if seat == self.seat or party.leads:
-                waiver = _WAIVER.replace("it will", f"participant {seat} will")
-                party.tell(f"{guards.exposure(*sizes, seat)} {waiver}")
+            guards.check_parts(self.job, shapes, [self.seat])
+
+    def _judge_budget(self, depth: float) -> None:
+        """Only a job that sends bands is stopped. Any other is told what scoring will need."""
+        party, shapes = self.party, self.inbox.shapes
+        if party.leads:
+            party.tell(
+                *(
+                    f"Participant {seat} has too few columns to hide the bands of "
+                    f"{counted(shapes.components, 'component')}. To score with this model, it will "
+                    "have to raise its `components_per_year`, or pass `accept_exposure`."
+                    for seat in self.job.participants
+                    if shapes.widths[seat] and budget_of(shapes.ranks[seat]) < shapes.components
+                )
+            )
+        elif shapes.widths[self.seat] and self.terms.sends_bands:
+            party.consent.allow_bands(shapes.components, depth)
+        elif shapes.widths[self.seat]:
+            try:
+                replace(party.consent, quota=None).allow_bands(shapes.components, depth)
+            except Refusal as refusal:
+                party.tell(f"This model will not score as things stand. {refusal.message}")
 
     def _submit(self, matched: Matched, rows: Rows, prepared: Preparation) -> None:
         def compose(payload: PayloadWriter) -> Draft:
@@ -213,14 +226,23 @@ class _Training:
             keep_unmatched=job.terms.keep_unmatched,
             features=features,
             presence=presence,
-            steps=tuple(parts.steps_of(shapes, weights).tolist()),
+            epsilon=job.terms.epsilon,
+            steps=(FINEST,),
             profiles=measured.profiles,
             classifier=classifier,
             baseline=baseline,
             salt=self.member.me.key("model salt"),
-        ).stamped()
+        )
+        part, alone = rows.project(model)
+        if leads:
+            shared = len(rows) / np.count_nonzero(table.usable)
+            model = structs.replace(model, coverage=tuple(inbox.coverage[1:]), shared=float(shared))
+        else:
+            trained_on = part if training is rows else part[np.isin(rows.in_file, training.in_file)]
+            model = structs.replace(model, bands=Bands.of(trained_on, model.presence_part(False)))
+        model = model.stamped()
         worth = (inbox.centroids if leads else result).worth.read(job)
-        trained = Trained(shapes, result, worth, model, rows, self.held_out, *rows.project(model))
+        trained = Trained(shapes, result, worth, model, rows, self.held_out, part, alone)
         table.cells = []  # the bulk of our memory, and nothing needs it again
         self._store(model)
         write_rows(self.member.folder.path, "reduced", rows, trained.columns(rows, trained.part))
@@ -234,25 +256,33 @@ class _Training:
             write_json(folder.path / MODEL, model)
 
     def _join_parts(self, matched: Matched, trained: Trained) -> Trained:
-        projected = self.party.gather(matched, trained.model, trained.part, trained.alone)
-        trained = replace(trained, projected=projected)
-        rows, inbox = projected.rows, self.inbox
-        if self.terms.joint:
+        """Initiator: its model gains the participants' bands, and what their parts show."""
+        model = structs.replace(trained.model, partners=self.party.bands(trained.model.components))
+        if self.terms.sends_parts:
+            projected = self.party.gather(matched, model, trained.part, trained.alone)
+            trained = replace(trained, projected=projected)
+            if self.terms.joint:
+                self._write_joint(trained, projected)
+            if self.terms.holdout:
+                model = scores.calibrated(model, projected.where(trained.held(projected.rows)))
+        self._store(model := model.stamped())
+        return replace(trained, model=model)
+
+    def _write_joint(self, trained: Trained, projected: Projected) -> None:
+        rows, inbox, known = projected.rows, self.inbox, trained.model.classifier
+        if known and self.job.sums_parts:
             trained_on = ~trained.held(rows)
-            classes = None
-            if self.terms.epsilon is None and (known := trained.model.classifier):
-                classes = np.array(known.centroids), scores.labels_of(known, rows)[trained_on]
-            published = inbox.result.weights(inbox.shapes), inbox.centroids.covariance(inbox.result)
             parts.check_whole(
-                self.job, inbox.shapes, *published, projected.whole[trained_on], classes
+                self.job,
+                inbox.shapes,
+                inbox.result.weights(inbox.shapes),
+                inbox.centroids.covariance(inbox.result),
+                np.array(known.centroids),
+                projected.whole[trained_on],
+                scores.labels_of(known, rows)[trained_on],
             )
-            values = trained.columns(rows, projected.whole).hstack(projected.known_columns())
-            write_rows(self.member.folder.path, "joint", rows, values)
-        if self.terms.holdout:
-            model = scores.calibrated(trained.model, projected.where(trained.held(rows))).stamped()
-            self._store(model)
-            trained = replace(trained, model=model)
-        return trained
+        values = trained.columns(rows, projected.whole).hstack(projected.known_columns())
+        write_rows(self.member.folder.path, "joint", rows, values)
 
     def _report(self, trained: Trained) -> Summary:
         history, name = self.member.history, self.table.name

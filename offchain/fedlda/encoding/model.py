@@ -9,6 +9,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from fedlda.crypto.keys import commit_document
+from fedlda.encoding.bands import Bands
 from fedlda.encoding.columns import Column
 from fedlda.encoding.features import Feature
 from fedlda.encoding.label_types import LabelType, spells
@@ -90,7 +91,12 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     keep_unmatched: bool = False
     features: list[Feature]
     presence: Presence | None = None
-    steps: tuple[Positive, ...] = ()  # what each component of a part is rounded to, when it is sent
+    steps: tuple[Positive, ...] = ()  # in format 2, what a part was rounded to
+    epsilon: float | None = None  # of a protected job
+    bands: Bands | None = None  # a participant's own
+    partners: list[Bands] = []  # the initiator's copy of each participant's
+    coverage: tuple[float, ...] = ()  # the share of the initiator's IDs that each participant held
+    shared: float = 0.0  # the share of them that the job used
     profiles: list[Profile] = []
     classifier: Classifier | None = None  # the initiator's alone, as is the baseline
     baseline: Baseline | None = None
@@ -100,6 +106,7 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     def __post_init__(self) -> None:
         known, alone = self.classifier, self.baseline
         rows = [one.weights for one in (*self.features, self.presence) if one]
+        rows += [bands.steps for bands in (self.bands, *self.partners) if bands]
         if {*map(len, rows), known.components if known else self.components} != {self.components}:
             raise ValueError("weights or centroids do not fit the components")
         if (known is None) != (alone is None) or (known is None) == (self.seat == 0):

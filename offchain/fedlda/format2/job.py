@@ -69,6 +69,10 @@ class Job2(Job):
             for phase, turn in super().turns.items()
         }
 
+    @property
+    def sums_parts(self) -> bool:
+        return self.terms.sends_parts
+
     def require_playable(self) -> None:
         raise InputError(
             f"Job {self.number} is of format {self.version}. This release opens such jobs, but "

@@ -42,6 +42,11 @@ class Job:
         return {name: value for name, value in asdict(self.terms).items() if name in stated}
 
     @property
+    def sums_parts(self) -> bool:
+        """Whether the initiator gets a masked sum of the parts, which has a guard of its own."""
+        return self.terms.sends_parts and not self.terms.sends_bands
+
+    @property
     def gets_verdict(self) -> bool:
         return bool(self.auditors)
 

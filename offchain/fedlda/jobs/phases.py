@@ -111,12 +111,11 @@ def _solve(job: "Job", sender: int) -> Rules:
 
 
 def _reduce(job: "Job", sender: int) -> Rules:
-    if not job.terms.sends_parts:
-        return {}
-    return {
-        "part": Rule((INITIATOR,), row_bytes=8 * MAX_CLASSES),
-        "known": Rule((INITIATOR,), SMALL, row_bytes=1),
-    }
+    rules = {"bands": Rule((INITIATOR,), SMALL)}
+    if job.terms.sends_parts:
+        rules["part"] = Rule((INITIATOR,), row_bytes=8 * MAX_CLASSES)
+        rules["known"] = Rule((INITIATOR,), SMALL, row_bytes=1)
+    return rules
 
 
 def _data_parties(job: "Job") -> range:

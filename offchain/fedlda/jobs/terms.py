@@ -59,6 +59,11 @@ class Terms:
     def sends_parts(self) -> bool:
         return self.joint or bool(self.holdout)
 
+    @property
+    def sends_bands(self) -> bool:
+        """Parts travel in bands, each by itself, except in an exact training job."""
+        return self.sends_parts and (self.epsilon is not None or bool(self.scores))
+
     def promise(self) -> str:
         """What a participant can learn of the labels, in one sentence."""
         if self.epsilon is None:

@@ -9,6 +9,7 @@ from math import sqrt
 
 from fedlda.encoding.features import FEW_ROWS
 from fedlda.errors import MemberFault, Reason, Refusal, counted
+from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR
 from fedlda.jobs.terms import Terms
 from fedlda.limits import MAX_LABEL_WIDTH, MAX_PARTY_WIDTH, MAX_TOTAL_WIDTH
@@ -143,35 +144,35 @@ def check_smallest_class(shapes: Shapes, counts: Indices) -> None:
     )
 
 
-def exposed_by_parts(terms: Terms, ranks: Sequence[int], components: int) -> list[int]:
-    """The participants whose rows the initiator could work out from the sum of their parts."""
-    together = sum(ranks[INITIATOR + 1 :])
-    return [
-        seat
-        for seat, rank in enumerate(ranks)
+def check_parts(job: Job, shapes: Shapes, unwaived: Sequence[int]) -> None:
+    """A sum of exact parts must not give rows away. The guard protects only the `unwaived`."""
+    ranks, components = shapes.ranks, shapes.components
+    for seat in unwaived if job.sums_parts else ():
         # Where unmatched rows are kept, one participant may be alone on a row.
-        if seat != INITIATOR and rank and (rank if terms.keep_unmatched else together) <= components
-    ]
+        alone = job.terms.keep_unmatched
+        rank = ranks[seat] if alone else sum(ranks[INITIATOR + 1 :])
+        if ranks[seat] and rank <= components:
+            whose = f"Participant {seat} has" if alone else "The participants have"
+            raise Refusal(
+                Reason.GUARD,
+                f"{whose} {counted(rank, 'independent column')} against "
+                f"{counted(components, 'component')}: from the parts, the initiator could work out "
+                "their rows.",
+                f"If it agrees, participant {seat} passes `accept_exposure` in a new job.",
+            )
 
 
-def exposure(terms: Terms, ranks: Sequence[int], components: int, seat: int) -> str:
-    if terms.keep_unmatched:
-        held = f"Participant {seat} has {counted(ranks[seat], 'independent column')}"
-    else:
-        held = f"The participants have {counted(sum(ranks[1:]), 'independent column')}"
-    return (
-        f"{held} against {counted(components, 'component')}: from the parts, the initiator could "
-        "work out their rows."
+def past_budget(components: int, depth: float, budget: int, left: int) -> Refusal:
+    """`left` of a participant's `budget` is not taken by this initiator's other models."""
+    taken = f", and other models have taken {budget - left} this year" if left < budget else ""
+    fewer = f"A model trained with `n_components` {left} would pass. " if left else ""
+    return Refusal(
+        Reason.QUOTA if components <= budget else Reason.GUARD,
+        f"From the bands of {counted(components, 'component')}, the initiator could work out our "
+        f"rows: the columns have a depth of {depth:.1f}, the budget is {budget}{taken}. {fewer}"
+        f"Otherwise it takes more columns, a `components_per_year` of {budget - left + components} "
+        "in our policy, or `accept_exposure` from us.",
     )
-
-
-def check_parts(shapes: Shapes, unwaived: Sequence[int]) -> None:
-    """`unwaived` are participants that have not waived this guard. It protects only them."""
-    terms, sizes = shapes.terms, (shapes.ranks, shapes.components)
-    for seat in exposed_by_parts(terms, *sizes) if terms.sends_parts else ():
-        if seat in unwaived:
-            hint = f"If it agrees, participant {seat} passes `accept_exposure` in a new job."
-            raise Refusal(Reason.GUARD, exposure(terms, *sizes, seat), hint)
 
 
 def check_counts(shapes: Shapes, counts: Indices) -> None:

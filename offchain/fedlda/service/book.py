@@ -16,6 +16,7 @@ from fedlda.files import damaged, locked
 from fedlda.version import BOOK_VERSION
 
 Use = Literal["training", "scored", "asked"]
+BANDS = "bands of "  # with the number of a model's job, this is a use too
 
 _BOOK = ".service.sqlite"
 _LOCK = ".service.lock"
@@ -33,7 +34,7 @@ CREATE INDEX IF NOT EXISTS charges_by_time ON charges (initiator, use, time);
 @dataclass(frozen=True)
 class Charge:
     job: int
-    use: Use
+    use: str
     initiator: str
     amount: int
     time: float  # on the chain's clock
@@ -121,7 +122,20 @@ class Book:
             self.record(charge)
             return None
 
-    def refund(self, job: int, use: Use) -> None:
+    def record_bands(self, charge: Charge, limit: float, since: float) -> int | None:
+        """As `record_within`, where each model counts once."""
+        with self._lock:
+            ((used,),) = self._run(
+                "SELECT total(most) FROM (SELECT max(amount) AS most FROM charges WHERE "
+                "initiator = ? AND use GLOB ? AND use != ? AND time > ? GROUP BY use)",
+                *(charge.initiator, f"{BANDS}*", charge.use, since),
+            )
+            if used + charge.amount > limit:
+                return int(max(limit - used, 0))
+            self.record(charge)
+            return None
+
+    def refund(self, job: int, use: str) -> None:
         self._run("DELETE FROM charges WHERE job = ? AND use = ?", job, use)
 
 

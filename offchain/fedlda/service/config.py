@@ -28,6 +28,7 @@ class _Allow(msgspec.Struct, forbid_unknown_fields=True):
     keep_unmatched: bool = False
     accept_exposure: bool = False
     accept_drift: bool = False
+    components_per_year: Count | None = None
     training_jobs_per_month: Count = 2
     scored_rows_per_day: Count = 100_000
     asked_ids_per_day: Count | None = None
@@ -124,6 +125,7 @@ def _config(written: _Written, folder: Path) -> Config:
         keep_unmatched=allow.keep_unmatched,
         accept_exposure=allow.accept_exposure,
         accept_drift=allow.accept_drift,
+        components_per_year=allow.components_per_year,
     )
     asked = allow.asked_ids_per_day
     if asked is None:

@@ -7,10 +7,11 @@ from fedlda.errors import Reason, Refusal
 from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR, Phase
-from fedlda.service.book import Book, Charge, Use
+from fedlda.service.book import BANDS, Book, Charge, Use
 from fedlda.service.config import Limits
 
 DAY = 86_400
+_YEAR = 365 * DAY
 _QUOTAS: dict[Use, tuple[str, int]] = {
     "training": ("training_jobs_per_month", 30 * DAY),
     "scored": ("scored_rows_per_day", DAY),
@@ -36,6 +37,13 @@ class JobQuota:
 
     def give_parts(self, rows: int) -> None:
         self._charge("scored", rows)
+
+    def give_bands(self, components: int, budget: float) -> int | None:
+        """Each model counts once, however many jobs send its bands."""
+        job, now = self.job, self.now()
+        use = f"{BANDS}{job.terms.scores or job.number}"
+        charge = Charge(job.number, use, job.members[INITIATOR], components, now)
+        return self.book.record_bands(charge, budget, now - _YEAR)
 
     def refund_admission(self) -> None:
         """For a job that ended before we joined it."""

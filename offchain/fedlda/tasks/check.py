@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from fedlda.agents.passes import measure
 from fedlda.compute.executor import Executor
+from fedlda.encoding.bands import budget_of
 from fedlda.encoding.columns import Column
 from fedlda.encoding.features import Feature
 from fedlda.errors import Reason, Refusal, counted
@@ -16,11 +17,6 @@ from fedlda.tables.rows import Rows
 from fedlda.tables.sources import Source
 from fedlda.tables.table import read_table
 
-_WAIVER = (
-    "It has one usable column. If that is a participant's, the initiator could work it out from "
-    "its parts. Scoring or a hold-out will then need its waiver, `accept_exposure`, unless other "
-    "participants bring more columns and the job is without `keep_unmatched`."
-)
 _EXACT = "These are the guards of an exact job. To check for a protected one, pass `epsilon`."
 
 
@@ -54,8 +50,8 @@ def check(source: Source, options: Options, terms: Terms, executor: Executor) ->
         features, notices = {}, measured.notices
         for feature in measured.standard.features:
             features.setdefault(feature.column, []).append(feature)
-        if not options.label and len(features) == 1:
-            notices.append(_WAIVER)
+        if not options.label:
+            notices.append(_describe_budget(measured.depth))
         guards.check_width(terms, len(rows), len(measured.axes.spreads))
 
     width = sum(map(len, (features or {}).values()))
@@ -76,6 +72,16 @@ def check(source: Source, options: Options, terms: Terms, executor: Executor) ->
         )
     exact = terms.epsilon is None and any(it.reason is Reason.GUARD for it in obstacles)
     return Checked(lines, obstacles, _EXACT if exact else "")
+
+
+def _describe_budget(depth: float) -> str:
+    said = (
+        f"Its depth is {depth:.1f}, so as a participant its budget is "
+        f"{counted(budget_of(depth), 'component')} for each initiator in a year."
+    )
+    if not budget_of(depth):
+        return f"{said} Scoring with it needs `components_per_year`, or `accept_exposure`."
+    return f"{said} Each model that scores counts, so retraining may need `components_per_year`."
 
 
 def _use(column: Column, features: dict[str, list[Feature]] | None) -> str:

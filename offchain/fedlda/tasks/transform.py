@@ -16,6 +16,7 @@ from fedlda.encoding.drift import fits_better
 from fedlda.encoding.model import Model
 from fedlda.errors import InputError, Reason, Refusal
 from fedlda.jobs.terms import Terms
+from fedlda.maths.arrays import Floats
 from fedlda.protocol import guards, matching
 from fedlda.report import scores
 from fedlda.report.quality import LABELLED, Quality
@@ -77,8 +78,11 @@ def transform(
     if len(models) == 1 or not (known := first.classifier):
         why: list[pl.Series] = explaining.of_part(parties[0], int(reasons)) if reasons else []
         return Transformed(shared[0], pl.DataFrame([*components(reduced[0][0]), *why]), True)
-    parts = zip(shared, (part for part, _ in reduced), models.values(), strict=True)
-    projected = scores.projected_from(list(parts), reduced[0][1])
+    parts = [
+        (party.rows, _as_scored(party.model, part), party.model)
+        for party, (part, _) in zip(parties, reduced, strict=True)
+    ]
+    projected = scores.projected_from(parts, reduced[0][1])
     outcomes = scores.outcomes_of(first, projected, LABELLED)
     quality = outcomes.quality() if outcomes else None
     why = explaining.of_scores(parties, known, projected.whole, int(reasons)) if reasons else []
@@ -87,6 +91,12 @@ def transform(
         observer.notice(f"{tables[0].name}: {notice}")
     values = scores.predictions(known, projected).hstack([unusual, *why])
     return Transformed(shared[0], values, False, quality)
+
+
+def _as_scored(model: Model, part: Floats) -> Floats:
+    """A protected model's parts go into bands, so that a rehearsal gives production's scores."""
+    bands = model.bands
+    return bands.part(bands.cut(part)) if bands and model.epsilon is not None else part
 
 
 def _check_drift(parties: Sequence[Scored], accept_drift: bool, observer: Observer) -> None:
