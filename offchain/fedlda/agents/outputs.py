@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from fedlda.agents.folder import SUMMARY
+from fedlda.agents.holding_out import HoldOut
 from fedlda.encoding.model import Model
 from fedlda.files import write_bytes, write_json
 from fedlda.jobs.history import History
@@ -22,6 +23,9 @@ from fedlda.report.summary import Party, Summary, summarise
 from fedlda.tables.rows import Rows, components
 
 REPORT = "report.html"
+OWN_PART = (
+    "{file} holds only this party's part, and not scores: a score is the sum of every party's part."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +37,7 @@ class Trained:
     worth: Floats | NoShares  # as much as this party may know
     model: Model
     rows: Rows
-    held_out: Flags | None  # the initiator's marks, for each row of its table
+    held_out: HoldOut | None  # the initiator's
     part: Floats
     alone: Floats
     projected: Projected | None = None  # where the other parts are known too
@@ -41,7 +45,7 @@ class Trained:
     def held(self, rows: Rows) -> Flags:
         if self.held_out is None:
             return np.zeros(len(rows), bool)
-        return self.held_out.take(rows.in_file)
+        return self.held_out.marks.take(rows.in_file)
 
     def columns(self, rows: Rows, reduced: Floats) -> pl.DataFrame:
         marks = [] if self.held_out is None else [pl.Series("held_out", self.held(rows))]
@@ -58,9 +62,13 @@ class Trained:
 
 def write_rows(folder: Path, stem: str, rows: Rows, values: pl.DataFrame) -> None:
     """A file that is there is whole, and came from this same job before a restart."""
-    path = folder / f"{stem}.{'parquet' if rows.table.typed else 'csv'}"
+    path = folder / _file_name(stem, rows)
     if not path.exists():
         rows.write(path, values)
+
+
+def _file_name(stem: str, rows: Rows) -> str:
+    return f"{stem}.{'parquet' if rows.table.typed else 'csv'}"
 
 
 def write_findings(
@@ -73,7 +81,10 @@ def write_findings(
     notices: Sequence[str],
 ) -> Summary:
     known, projected = trained.model.classifier, trained.projected
-    outcomes = trained.outcomes()
+    outcomes, held_out = trained.outcomes(), trained.held_out
+    cautions = held_out.cautions(trained.rows) if held_out else []
+    if len(models) == 1:
+        cautions.append(OWN_PART.format(file=_file_name("reduced", trained.rows)))
     summary = summarise(
         history,
         trained.shapes,
@@ -83,6 +94,8 @@ def write_findings(
         class_names=known.classes if known else None,
         quality=outcomes.quality() if outcomes else None,
         calibrated=bool(known and known.calibration),
+        holdout=held_out.describe(trained.rows) if held_out else None,
+        cautions=cautions,
     )
     rows, shown = (projected.rows, projected.whole) if projected else (trained.rows, trained.part)
     labels = scores.labels_of(known, rows) if known else rows.labels

@@ -11,6 +11,7 @@ from msgspec import structs
 from fedlda.agents import passes
 from fedlda.agents.consent import Consent
 from fedlda.agents.folder import MODEL, open_folder
+from fedlda.agents.holding_out import HoldOut, Recency
 from fedlda.agents.member import Member
 from fedlda.agents.outputs import Trained, write_findings, write_rows
 from fedlda.agents.party import Matched, Party
@@ -24,8 +25,7 @@ from fedlda.errors import JobFailed, Refusal, counted
 from fedlda.files import write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import INITIATOR, Phase
-from fedlda.maths.arrays import Flags, Floats
-from fedlda.protocol import guards, holdout, labels, parts, reduce, submit
+from fedlda.protocol import guards, labels, parts, reduce, submit
 from fedlda.protocol.preparation import Preparation, prepare
 from fedlda.protocol.shapes import Shape
 from fedlda.report import scores
@@ -43,7 +43,7 @@ class Holding:
     """What a data party brings."""
 
     table: Table
-    recency: Floats | None = None  # the initiator's, for each row: the latest are held out
+    recency: Recency | None = None  # the initiator's: the latest rows are held out
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,16 +68,15 @@ def train(
         if seat == INITIATOR:
             guards.check_labels(terms, table.classes)
         if seat == INITIATOR and terms.holdout:
-            lots = table.tags(holdout.LOTTERY_KEY)
-            held_out = holdout.choose(terms.holdout, table.usable, lots, holding.recency)
-        marks = b"" if held_out is None else held_out.tobytes()
+            held_out = HoldOut.of(table, terms.holdout, holding.recency)
+        marks = held_out.marks.tobytes() if held_out else b""
         fingerprint = commit("training input", table.fingerprint, table.options.curves, marks)
         member = Member(workplace, account, history, folder, fingerprint.hex())
         return _Training(Party(member, table, consent), held_out).run()
 
 
 class _Training:
-    def __init__(self, party: Party, held_out: Flags | None) -> None:
+    def __init__(self, party: Party, held_out: HoldOut | None) -> None:
         self.party, self.held_out = party, held_out
         self.member, self.table, self.inbox = party.member, party.table, party.member.inbox
         self.job, self.terms, self.seat = (
@@ -91,7 +90,7 @@ class _Training:
         party.tell(*self.table.notices)
         try:
             with self.member.taking_part():
-                matched = party.match(self.held_out)
+                matched = party.match(self.held_out.marks if self.held_out else None)
                 rows = self._training_rows(matched.rows)
                 measured = passes.measure(rows, self.terms)
                 party.tell(*measured.notices)
@@ -124,6 +123,7 @@ class _Training:
         if not self.party.leads:
             guards.check_holdout(self.party.consent.holdout, len(matched) - len(rows), len(matched))
             return rows
+        guards.check_held_rows(terms, len(matched) - len(rows), len(matched))
         guards.check_classes(terms, rows.classes, rows.counts)
         if terms.epsilon is not None and rows.counts.min() < FEW_ROWS:
             self.party.tell(
@@ -188,13 +188,15 @@ class _Training:
         """On all the initiator's own training rows: the shared ones would flatter its partners."""
         table, rows = self.table, training
         own = table.usable & np.isin(table.classes, training.classes).take(table.labels)
-        if self.held_out is not None:
-            own &= ~self.held_out
+        if self.held_out:
+            own &= ~self.held_out.marks
         if np.count_nonzero(own) > len(training):
             rows = Rows(table, np.flatnonzero(own), training.classes)
             measured = passes.measure(rows, self.terms, limited=False)
-        given = measured.standard, measured.axes, rows.counts, self.terms.shrinkage
-        return reduce.fit_baseline(*given, self.inbox.shapes.components)
+        shrinkage, components = self.terms.shrinkage, self.inbox.shapes.components
+        return reduce.fit_baseline(
+            measured.standard, measured.axes, rows.counts, shrinkage, components
+        )
 
     def _reduce(
         self, rows: Rows, training: Rows, measured: Measured, prepared: Preparation

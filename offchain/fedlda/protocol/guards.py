@@ -56,6 +56,16 @@ def check_rows(terms: Terms, shared: int, own: int) -> None:
         raise Refusal(Reason.GUARD, cause, _LIFT)
 
 
+def check_held_rows(terms: Terms, held_out: int, rows: int) -> None:
+    """Initiator: `held_out` of the job's `rows` are kept out of training."""
+    if terms.holdout and not held_out:
+        raise Refusal(
+            Reason.OWN_DATA,
+            f"The hold-out has no rows: none of the {rows:,} in the job was held out.",
+            "Raise `holdout`. With `holdout_by`, do the partners hold the latest rows?",
+        )
+
+
 def check_holdout(most: float, held_out: int, rows: int) -> None:
     """Participant: beyond its own limit, a hold-out would be a joint job without its consent."""
     if held_out > most * rows + 4 * sqrt(rows):

@@ -10,12 +10,14 @@ LOTTERY_KEY = commit("hold-out lottery")
 
 
 def choose(fraction: float, usable: Flags, lots: Ring, recency: Floats | None) -> Flags:
-    """The latest rows, or without `recency` any. `lots` are the IDs' tags under `LOTTERY_KEY`."""
+    """The latest rows, or without `recency` any. All of one person's rows have the same lot."""
     rows = np.flatnonzero(usable)
-    order = np.argsort(lots[rows, 0], kind="stable")
+    rows = rows[np.argsort(lots[rows], kind="stable")]
     if recency is not None:
-        latest_first = -np.nan_to_num(recency[rows[order]], nan=-np.inf)
-        order = order[np.argsort(latest_first, kind="stable")]
+        rows = rows[np.argsort(-np.nan_to_num(recency[rows], nan=-np.inf), kind="stable")]
+    cut = round(fraction * len(rows))
+    while 0 < cut < len(rows) and lots[rows[cut - 1]] == lots[rows[cut]]:
+        cut -= 1  # never more than the fraction, which is all that the participants agreed to
     held_out = np.zeros(len(usable), bool)
-    held_out[rows[order[: round(fraction * len(rows))]]] = True
+    held_out[rows[:cut]] = True
     return held_out

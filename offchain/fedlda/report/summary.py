@@ -70,8 +70,10 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     parties: list[Party]
     quality: Quality | None = None
     calibrated: bool = False  # whether the initiator's probabilities were fitted to a hold-out
+    holdout: str | None = None  # how the initiator chose it
     privacy: Privacy | None = None  # None in an exact job
     notices: list[str]
+    cautions: list[str] = []  # those of the notices that change how the outputs should be read
     terms: str
     job: int
     contract: str
@@ -94,7 +96,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     def caveat(self) -> str | None:
         """What the figures and the probabilities do not show."""
         if self.quality and self.quality.measured_on == HELD_OUT:
-            unfitted = f"The hold-out has too few rows or classes to calibrate on. {GAUSSIAN}"
+            unfitted = f"The hold-out has too few people of some class to calibrate on. {GAUSSIAN}"
             return None if self.calibrated else unfitted
         said = "These are training figures, and new rows usually score lower."
         if self.class_names is None:
@@ -108,14 +110,14 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
         return LESS_NOISE if self.privacy and self.privacy.noise_share >= MUCH_NOISE else None
 
     def describe(self) -> str:
-        lines = [self.finding]
+        lines = [self.finding, *self.cautions]
         if shares := [f"{p.name} {p.percent}" for p in self.parties if p.share is not None]:
             lines.append("Shares: " + ", ".join(shares))
         lines += self.redundancies()
         if self.eigenvalues:
             lines.append("Eigenvalues: " + " ".join(f"{value:.10g}" for value in self.eigenvalues))
         figures = self.quality.describe() if self.quality else None
-        lines += filter(None, [figures, self.caveat(), self.promise(), self.advice()])
+        lines += filter(None, [figures, self.holdout, self.caveat(), self.promise(), self.advice()])
         lines.append(f"Job {self.job} is {self.status}. Result hash {self.result_hash}")
         return "\n".join(lines)
 
@@ -187,6 +189,8 @@ def summarise(
     class_names: list[str] | None = None,
     quality: Quality | None = None,
     calibrated: bool = False,
+    holdout: str | None = None,
+    cautions: Sequence[str] = (),
 ) -> Summary:
     job, privacy = history.job, None
     if (epsilon := job.terms.epsilon) is not None:
@@ -204,8 +208,10 @@ def summarise(
         parties=parties,
         quality=quality,
         calibrated=calibrated,
+        holdout=holdout,
         privacy=privacy,
-        notices=[*notices, *result_notices(history, result)],
+        notices=[*notices, *result_notices(history, result), *cautions],
+        cautions=list(cautions),
         terms=job.terms.describe(),
         job=job.number,
         contract=job.contract,

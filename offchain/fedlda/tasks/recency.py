@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from fedlda.agents.holding_out import Recency
 from fedlda.errors import InputError
 from fedlda.jobs.terms import Terms
-from fedlda.maths.arrays import Floats
 from fedlda.tables.options import fold
 from fedlda.tables.sources import Source
 from fedlda.tables.table import Table, read_table
 
 
-def read_recency(source: Source, table: Table, terms: Terms, column: str | None) -> Floats | None:
+def read_recency(source: Source, table: Table, terms: Terms, column: str | None) -> Recency | None:
     """The column is read again by itself, since it need not be one that is trained on."""
     if column is None:
         return None
@@ -28,4 +28,4 @@ def read_recency(source: Source, table: Table, terms: Terms, column: str | None)
         raise InputError(f"`holdout_by` needs a column of dates or numbers; {column!r} is not one.")
     if len(read.usable) != len(table.usable):
         raise InputError(f"{table.name} changed while it was being read.")
-    return np.concatenate(list(table.executor.map(np.ravel, read.cells)))
+    return Recency(read.columns[0], np.concatenate(list(table.executor.map(np.ravel, read.cells))))
