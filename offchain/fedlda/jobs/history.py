@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from fedlda.crypto.keys import commit
 from fedlda.errors import Reason
 from fedlda.jobs.job import Job
+from fedlda.jobs.needs import describe_needs
 from fedlda.jobs.phases import INITIATOR, Phase
 
 
@@ -118,7 +119,8 @@ class History:
             return f"{missed} Not joining is no fault." if self.stage is Phase.JOIN else missed
         accused = job.describe(*complaint.accused, joiner=" or ")
         act = f"complains of {accused}" if accused else "stopped it"
-        return f"{opening}: {job.describe(complaint.sender)} {act}: {complaint.reason.text}."
+        said = f"{opening}: {job.describe(complaint.sender)} {act}: {complaint.reason.text}."
+        return f"{said} {describe_needs(job, complaint.sender, complaint.reason)}".rstrip()
 
 
 def when(time: int) -> str:
