@@ -42,6 +42,7 @@ class _Written(msgspec.Struct, forbid_unknown_fields=True):
     trust: list[str] = []
     roles: Annotated[list[Role], Meta(min_length=1)] | None = None
     jobs_at_once: Annotated[int, Meta(ge=1, le=1000)] = 16
+    least_timeout: Count = 60
     poll_seconds: Annotated[float, Meta(ge=0.01, le=3600)] = 0.05
     unpin_after_days: Annotated[float, Meta(ge=0)] = 7
     table: dict[str, Any] | None = None
@@ -74,6 +75,7 @@ class Config:
     initiators: tuple[str, ...]
     roles: tuple[Role, ...]
     jobs_at_once: int  # of each initiator
+    least_timeout: int
     poll_seconds: float
     unpin_after_days: float
     table: OwnTable | None
@@ -84,9 +86,13 @@ class Config:
 def read_config(path: Path) -> Config:
     try:
         given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return _config(msgspec.convert(given, _Written), path.absolute().parent)
+        repr(given)  # fails for a hexadecimal number that no message could quote
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{path} has a number that is too long, or nests too deeply.") from None
+    try:
+        return _config(msgspec.convert(given, _Written), path.absolute().parent)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {as_keys(str(error))}.") from None
     except InputError as error:
@@ -131,10 +137,11 @@ def _config(written: _Written, folder: Path) -> Config:
     if asked is None:
         asked = _ASKED_PER_SCORED * allow.scored_rows_per_day
     return Config(
-        out=folder / written.out,
+        out=_path(folder, "out", written.out),
         initiators=tuple(dict.fromkeys(map(parse_address, written.initiators))),
         roles=tuple(roles),
         jobs_at_once=written.jobs_at_once,
+        least_timeout=written.least_timeout,
         poll_seconds=written.poll_seconds,
         unpin_after_days=written.unpin_after_days,
         table=table,
@@ -143,11 +150,18 @@ def _config(written: _Written, folder: Path) -> Config:
     )
 
 
+def _path(folder: Path, key: str, written: str) -> Path:
+    if "\0" in written:
+        raise InputError(f"`{key}` holds a NUL character, which no path can.")
+    return folder / written
+
+
 def _own_table(given: dict[str, Any], folder: Path) -> OwnTable:
     try:
         named = msgspec.convert(given, _Table)
     except msgspec.ValidationError as error:
         raise InputError(f"In [table]: {error}.") from None
-    file, ids = folder / named.file, [named.id] if isinstance(named.id, str) else named.id
+    file = _path(folder, "file", named.file)
+    ids = [named.id] if isinstance(named.id, str) else named.id
     keywords = {key: value for key, value in given.items() if key not in _Table.__struct_fields__}
     return OwnTable(file, options_for_one(file, ids, None, keywords))

@@ -84,6 +84,8 @@ class Duty:
                 raise InputError("Its initiator is no longer in `initiators`.")
             if self.role not in config.roles:
                 raise InputError(f"It names us as {self.role}, which is not in `roles`.")
+            if job.terms.timeout < config.least_timeout:
+                raise InputError(f"Its timeout, {job.terms.timeout} s, is under `least_timeout`.")
             if self.role == "participant":
                 config.consent.check(job, self.seat)
         except InputError as error:
