@@ -6,13 +6,16 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from threading import Event, Thread
-from typing import Any
+from threading import Thread
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from fedlda.cli import flags
 from fedlda.cli.output import printable, say
+
+if TYPE_CHECKING:
+    from fedlda.service.halting import Stopping
 
 _GRACE_SECONDS = 10
 
@@ -23,19 +26,17 @@ class _Lines(logging.Formatter):
         return f"{moment} {printable(record.getMessage())}"
 
 
-def _stopped_by_signal() -> Event:
-    stopping = Event()
-
-    def stop() -> None:
-        stopping.set()
+def _stop_on_signals(stopping: "Stopping") -> None:
+    def exit_soon_after() -> None:
+        stopping.wait()
         # A job may hang on a dead node. All that we hold survives a kill, so we need not wait.
         time.sleep(_GRACE_SECONDS)
-        os._exit(0)
+        os._exit(stopping.failure.exit_status if stopping.failure else 0)
 
+    Thread(target=exit_soon_after, daemon=True).start()
     for number in (signal.SIGTERM, signal.SIGINT):
         # On a thread of its own, because a handler must not wait for the event's lock.
-        signal.signal(number, lambda *_: Thread(target=stop, daemon=True).start())
-    return stopping
+        signal.signal(number, lambda *_: Thread(target=stopping.set).start())
 
 
 @click.command()
@@ -45,6 +46,7 @@ def serve(config_file: Path, **given: Any) -> None:
     """Stand by as a participant, coordinator or auditor, under a policy."""
     from fedlda.service import serving
     from fedlda.service.config import read_config
+    from fedlda.service.halting import Stopping
     from fedlda.service.log import LOGGER
 
     config, account = read_config(config_file), flags.account_of(given)
@@ -52,7 +54,8 @@ def serve(config_file: Path, **given: Any) -> None:
     handler.setFormatter(_Lines())
     LOGGER.addHandler(handler)
     LOGGER.setLevel(logging.INFO)
-    serving.serve(config, flags.services_of(given), account, _stopped_by_signal())
+    _stop_on_signals(stopping := Stopping())
+    serving.serve(config, flags.services_of(given), account, stopping)
 
 
 @click.command()

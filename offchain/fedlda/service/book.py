@@ -7,28 +7,44 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from fedlda.errors import InputError
-from fedlda.files import damaged, locked
+from fedlda.errors import InputError, ServiceError
+from fedlda.files import locked
 from fedlda.version import BOOK_VERSION
 
 Use = Literal["training", "scored", "asked"]
 BANDS = "bands of "  # with the number of a model's job, this is a use too
 
-_BOOK = ".service.sqlite"
+BOOK = ".service.sqlite"
 _LOCK = ".service.lock"
+# Each version so far has only added tables, so this also migrates an older book.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS owner (version, chain_id TEXT, contract, address);
 CREATE TABLE IF NOT EXISTS cursors (initiator PRIMARY KEY, seen);
+CREATE TABLE IF NOT EXISTS last_nonces (initiator PRIMARY KEY, nonce TEXT);
 CREATE TABLE IF NOT EXISTS duties (job INTEGER PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS pins (job INTEGER PRIMARY KEY, ended, next_look);
 CREATE TABLE IF NOT EXISTS models (initiator PRIMARY KEY, job);
 CREATE TABLE IF NOT EXISTS charges (job, use, initiator, amount, time, PRIMARY KEY (job, use));
 CREATE INDEX IF NOT EXISTS charges_by_time ON charges (initiator, use, time);
 """
+
+
+class BrokenBook(ServiceError):
+    """Its file is damaged, or cannot be written."""
+
+
+class _Damaged(BrokenBook):
+    exit_status = InputError.exit_status  # a restart would not help
+
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(
+            f"Our database, {path}, is damaged: {cause}.",
+            "Restore it from a backup. Or remove it, and the service counts its quotas again.",
+        )
 
 
 @dataclass(frozen=True)
@@ -43,11 +59,16 @@ class Charge:
 class Book:
     """Safe to share between threads."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database, self._lock = database, threading.RLock()
+    def __init__(self, database: sqlite3.Connection, path: Path) -> None:
+        self._database, self._path, self._lock = database, path, threading.RLock()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._lock, _explaining(self._path), self._database:
+            yield
 
     def _run(self, statement: str, *values: object) -> list[Any]:
-        with self._lock, self._database:
+        with self._transaction():
             return self._database.execute(statement, values).fetchall()
 
     def seen(self, initiator: str) -> int:
@@ -55,8 +76,14 @@ class Book:
         found = self._run("SELECT seen FROM cursors WHERE initiator = ?", initiator)
         return int(found[0][0]) if found else 0
 
-    def see(self, initiator: str, job: int, ours: bool) -> None:
-        with self._lock, self._database:
+    def last_nonce(self, initiator: str) -> str:
+        """That of the last of those, which tells it from another chain's job."""
+        found = self._run("SELECT nonce FROM last_nonces WHERE initiator = ?", initiator)
+        return str(found[0][0]) if found else ""
+
+    def see(self, initiator: str, job: int, nonce: str, ours: bool) -> None:
+        with self._transaction():
+            self._database.execute("REPLACE INTO last_nonces VALUES (?, ?)", (initiator, nonce))
             if ours:
                 self._database.execute("REPLACE INTO duties VALUES (?)", (job,))
             self._database.execute(
@@ -71,7 +98,7 @@ class Book:
 
     def finish(self, job: int, ended: float | None) -> None:
         """`ended` is given for a job whose payloads our node may hold."""
-        with self._lock, self._database:
+        with self._transaction():
             self._database.execute("DELETE FROM duties WHERE job = ?", (job,))
             if ended is not None:
                 self._database.execute("REPLACE INTO pins VALUES (?, ?, 0)", (job, ended))
@@ -91,7 +118,8 @@ class Book:
         self._run(
             "INSERT INTO models VALUES (?, ?) "
             "ON CONFLICT (initiator) DO UPDATE SET job = max(job, excluded.job)",
-            *(initiator, job),
+            initiator,
+            job,
         )
 
     def latest_model(self, initiator: str) -> int | None:
@@ -103,7 +131,7 @@ class Book:
         self._run(
             "INSERT INTO charges VALUES (?, ?, ?, ?, ?) ON CONFLICT (job, use) DO UPDATE "
             "SET amount = excluded.amount, time = excluded.time WHERE excluded.amount > amount",
-            *(charge.job, charge.use, charge.initiator, charge.amount, charge.time),
+            *astuple(charge),
         )
 
     def record_within(self, charge: Charge, limit: int, since: float) -> int | None:
@@ -115,7 +143,10 @@ class Book:
             ((used,),) = self._run(
                 "SELECT total(amount) FROM charges "
                 "WHERE initiator = ? AND use = ? AND time > ? AND job != ?",
-                *(charge.initiator, charge.use, since, charge.job),
+                charge.initiator,
+                charge.use,
+                since,
+                charge.job,
             )
             if used + charge.amount > limit:
                 return max(limit - int(used), 0)
@@ -142,26 +173,43 @@ class Book:
 @contextmanager
 def open_book(out: Path, chain_id: int, contract: str, address: str) -> Iterator[Book]:
     out.mkdir(parents=True, exist_ok=True)
-    with (
-        locked(out / _LOCK, "service"),
-        closing(sqlite3.connect(out / _BOOK, check_same_thread=False)) as database,
-    ):
-        _claim(database, out / _BOOK, (BOOK_VERSION, str(chain_id), contract, address))
-        yield Book(database)
+    path = out / BOOK
+    with locked(out / _LOCK, "service"):
+        with _explaining(path):
+            database = sqlite3.connect(path, check_same_thread=False)
+        with closing(database):
+            with _explaining(path), database:
+                _claim(database, path, (str(chain_id), contract, address))
+            yield Book(database, path)
 
 
-def _claim(database: sqlite3.Connection, path: Path, owner: tuple[int, str, str, str]) -> None:
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
     try:
-        with database:
-            database.executescript(_SCHEMA)
-            if not (found := database.execute("SELECT * FROM owner").fetchone()):
-                database.execute("INSERT INTO owner VALUES (?, ?, ?, ?)", found := owner)
+        yield
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:  # as during a backup
+            raise ServiceError(f"{path} is locked by another program.") from None
+        hint = "Check its disk, then start the service again."
+        raise BrokenBook(f"Our database, {path}, cannot be used: {error}.", hint) from None
     except sqlite3.DatabaseError as error:
-        raise damaged(path, error) from None
-    if found != owner:
-        version, chain_id, contract, address = found
+        raise _Damaged(path, error) from None
+
+
+def _claim(database: sqlite3.Connection, path: Path, owner: tuple[str, str, str]) -> None:
+    if database.execute("PRAGMA quick_check").fetchall() != [("ok",)]:
+        raise _Damaged(path, "it fails its integrity check")
+    database.executescript(_SCHEMA)
+    version, *found = database.execute("SELECT * FROM owner").fetchone() or (0, *owner)
+    if version > BOOK_VERSION:
+        raise InputError(f"{path} is of version {version}.", "Upgrade fedlda to open it.")
+    if tuple(found) != owner:
+        chain_id, contract, address = found
         raise InputError(
             f"{path.parent} holds the jobs of {address} on contract {contract} of chain "
-            f"{chain_id}, in format {version}.",
+            f"{chain_id}.",
             "Each key and contract needs a folder of its own.",
         )
+    if version < BOOK_VERSION:
+        database.execute("DELETE FROM owner")
+        database.execute("INSERT INTO owner VALUES (?, ?, ?, ?)", (BOOK_VERSION, *owner))

@@ -1,10 +1,8 @@
 """The service's part in one job: judge it by the policy, then play it or end it."""
 
-import sqlite3
 from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from threading import Event
 
 from eth_account.signers.local import LocalAccount
 
@@ -18,6 +16,7 @@ from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.service.book import Book
 from fedlda.service.config import Config
+from fedlda.service.halting import Stopping
 from fedlda.service.log import cause_of, log
 from fedlda.service.quotas import DAY, JobQuota
 from fedlda.service.shelf import Shelf
@@ -29,7 +28,7 @@ from fedlda.tasks.organisation import hold_data
 from fedlda.tasks.seating import Seated
 
 # Our own nodes, disk or memory failed. The job stands, and we try again.
-_PASSING = (ServiceError, OSError, MemoryError, sqlite3.Error)
+_PASSING = (ServiceError, OSError, MemoryError)
 _LONGEST_RETRY_DAYS = 30
 
 
@@ -42,7 +41,7 @@ class Station:
     workplace: Workplace
     book: Book
     shelf: Shelf | None
-    stopping: Event
+    stopping: Stopping
 
     def folder(self, number: int) -> Path:
         return self.config.out / str(number)
@@ -130,7 +129,7 @@ class Duty:
                 self.log(failure.message)
         except Exception as error:
             given_up = self._ledger.now() > history.deadline + _LONGEST_RETRY_DAYS * DAY
-            if self.station.stopping.is_set() or (isinstance(error, _PASSING) and not given_up):
+            if self.station.stopping.on(error) or (isinstance(error, _PASSING) and not given_up):
                 raise
             reason = Reason.OWN_DATA if isinstance(error, InputError) else Reason.OTHER
             return Refusal(error.reason if isinstance(error, Refusal) else reason, cause_of(error))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from threading import Event, Thread
+from threading import Thread
 
 from eth_account.signers.local import LocalAccount
 
@@ -15,7 +15,9 @@ from fedlda.errors import InputError, ServiceError
 from fedlda.ledger.ledger import Ledger
 from fedlda.service.book import open_book
 from fedlda.service.config import Config, as_keys
+from fedlda.service.continuity import check_continuity
 from fedlda.service.duty import Station
+from fedlda.service.halting import Stopping
 from fedlda.service.log import cause_of, log
 from fedlda.service.shelf import Shelf
 from fedlda.service.upkeep import ReadingAhead, unpin_old
@@ -28,7 +30,7 @@ _UPKEEP_SECONDS = 1
 _REST_SECONDS = 2  # after a failure
 
 
-def serve(config: Config, services: Services, account: LocalAccount, stopping: Event) -> None:
+def serve(config: Config, services: Services, account: LocalAccount, stopping: Stopping) -> None:
     """Returns once `stopping` is set. Jobs that are running then resume at the next start."""
     with ExitStack() as stack:
         executor = stack.enter_context(open_executor(services.scheduler))
@@ -36,11 +38,13 @@ def serve(config: Config, services: Services, account: LocalAccount, stopping: E
         if not (nodes := _connect(services, stopping)):
             return
         ledger, store = nodes
-        owner = ledger.chain.id, ledger.address, account.address
-        book = stack.enter_context(open_book(config.out, *owner))
+        book = stack.enter_context(
+            open_book(config.out, ledger.chain.id, ledger.address, account.address)
+        )
         # The agents' notices can name a value, so they go to each job's summary and not to the log.
         workplace = Workplace(ledger, store, executor, Observer())
         station = Station(config, account, workplace, book, shelf, stopping)
+        check_continuity(station)
         watcher = Watcher(station)
         rounds = {
             "Watching the chain": (watcher.look, config.poll_seconds),
@@ -48,8 +52,8 @@ def serve(config: Config, services: Services, account: LocalAccount, stopping: E
             "Unpinning": (partial(unpin_old, station, store), _UPKEEP_SECONDS),
         }
         threads = [
-            Thread(target=_repeat, args=[name, *how, stopping], name=name)
-            for name, how in rounds.items()
+            Thread(target=_repeat, args=[name, step, seconds, stopping], name=name)
+            for name, (step, seconds) in rounds.items()
         ]
         log(
             f"Serving as {' or '.join(config.roles)} {account.address}, on contract "
@@ -65,6 +69,8 @@ def serve(config: Config, services: Services, account: LocalAccount, stopping: E
             for thread in threads:
                 thread.join()
             watcher.join()
+    if stopping.failure:
+        raise stopping.failure
     log("Stopped.")
 
 
@@ -85,7 +91,7 @@ def _open_shelf(config: Config, executor: Executor) -> Shelf | None:
     return shelf
 
 
-def _connect(services: Services, stopping: Event) -> tuple[Ledger, KuboStore] | None:
+def _connect(services: Services, stopping: Stopping) -> tuple[Ledger, KuboStore] | None:
     """The nodes may start later than we do."""
     trouble = None
     while not stopping.is_set():
@@ -101,14 +107,16 @@ def _connect(services: Services, stopping: Event) -> tuple[Ledger, KuboStore] | 
     return None
 
 
-def _repeat(name: str, step: Callable[[], None], seconds: float, stopping: Event) -> None:
-    """No failure ends it. One is logged when it begins, and when it is over."""
+def _repeat(name: str, step: Callable[[], None], seconds: float, stopping: Stopping) -> None:
+    """A failure that may pass is logged when it begins, and when it is over."""
     trouble = None
     while not stopping.is_set():
         try:
             step()
         except Exception as error:
-            if (cause := cause_of(error)) != trouble and not stopping.is_set():
+            if stopping.on(error):
+                return
+            if (cause := cause_of(error)) != trouble:
                 log(f"{name} fails, and we keep trying. {cause}")
             trouble = cause
             stopping.wait(_REST_SECONDS)

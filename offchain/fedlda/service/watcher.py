@@ -82,7 +82,7 @@ class Watcher:
                 self._ledger.forget(number)
                 raise ServiceError(f"A reorganisation gave job {number} to another initiator.")
             ours = self._is_ours(history)
-            book.see(initiator, number, ours)
+            book.see(initiator, number, history.job.terms.nonce, ours)
             if not ours:
                 self._ledger.forget(number)
 
@@ -134,7 +134,7 @@ class Watcher:
             longest = _LONGEST_REST if slot.duty.running else _LONGEST_REST_AFTER_END
             slot.rest = min(2 * slot.rest or 1, longest)
             slot.rest_until = time.monotonic() + slot.rest
-            if not self._station.stopping.is_set():
+            if not self._station.stopping.on(error):
                 slot.duty.log(f"{cause_of(error)} We try again in {slot.rest} s.")
         else:
             slot.finished = True
