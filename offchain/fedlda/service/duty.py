@@ -14,6 +14,7 @@ from fedlda.errors import InputError, JobFailed, Reason, Refusal, ServiceError
 from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR, Phase
+from fedlda.ledger.ledger import Ledger
 from fedlda.service.book import Book
 from fedlda.service.config import Config
 from fedlda.service.halting import Stopping
@@ -27,7 +28,7 @@ from fedlda.tasks.formats import read_model
 from fedlda.tasks.organisation import hold_data
 from fedlda.tasks.seating import Seated
 
-# Our own nodes, disk or memory failed. The job stands, and we try again.
+# Our own nodes, files or memory failed. The job stands, and we try again.
 _PASSING = (ServiceError, OSError, MemoryError)
 _LONGEST_RETRY_DAYS = 30
 
@@ -59,7 +60,6 @@ class Duty:
         self.station, self.job, self.seat = station, job, job.members.index(station.account.address)
         self.role, self.out = job.role(self.seat), station.folder(job.number)
         self.refusal: Refusal | None = None
-        self._ledger = station.workplace.ledger
         self._table: Table | None = None
 
     def log(self, text: str) -> None:
@@ -102,20 +102,20 @@ class Duty:
             except (InputError, OSError) as error:
                 raise Refusal(Reason.MODEL, cause_of(error)) from None
 
-    def attempt(self) -> None:
+    def attempt(self, ledger: Ledger) -> None:
         """See the job to its end. After any error that this raises, it can be called again."""
         if not self.refusal:
-            self.refusal = self._play()
+            self.refusal = self._play(ledger)
         if self.refusal:
-            self._end(self.refusal)
-        history = self._ledger.history(self.job.number)
+            self._end(ledger, self.refusal)
+        history = ledger.history(self.job.number)
         if history.running:  # our folder records an end that a reorganisation has undone
-            history = self._ledger.complain(self.station.account, self.job, (), Reason.OWN_DATA)
+            history = ledger.complain(self.station.account, self.job, (), Reason.OWN_DATA)
         self._finish(history)
 
-    def _play(self) -> Refusal | None:
+    def _play(self, ledger: Ledger) -> Refusal | None:
         """Gives the cause, if we cannot go on."""
-        history = self._ledger.history(self.job.number)
+        history = ledger.history(self.job.number)
         self.running, resumes = history.running, self.station.has_begun(self.job.number)
         if not (history.running or resumes):
             return None
@@ -123,32 +123,39 @@ class Duty:
         self.log(f"{doing} as {self.role}, for {self.job.members[INITIATOR]}.")
         self.log(f"Terms: {self.job.terms.describe()}.")
         try:
-            self._take_part(history)
+            self._take_part(replace(self.station.workplace, ledger=ledger), history)
         except JobFailed as failure:
             if failure.hint:  # we are the one that complained, and this is our evidence
                 self.log(failure.message)
         except Exception as error:
-            given_up = self._ledger.now() > history.deadline + _LONGEST_RETRY_DAYS * DAY
+            given_up = ledger.now() > history.deadline + _LONGEST_RETRY_DAYS * DAY
             if self.station.stopping.on(error) or (isinstance(error, _PASSING) and not given_up):
                 raise
             reason = Reason.OWN_DATA if isinstance(error, InputError) else Reason.OTHER
             return Refusal(error.reason if isinstance(error, Refusal) else reason, cause_of(error))
         return None
 
-    def _take_part(self, history: History) -> None:
-        station = self.station
-        given = station.workplace, station.account, history
+    def _take_part(self, workplace: Workplace, history: History) -> None:
+        station, account = self.station, self.station.account
         if self.role == "coordinator":
-            coordinate(*given, self.out)
+            coordinate(workplace, account, history, self.out)
         elif self.role == "auditor":
-            self.log(f"Our verdict is {audit_to_verdict(*given, self.out).verdict}.")
+            certificate = audit_to_verdict(workplace, account, history, self.out)
+            self.log(f"Our verdict is {certificate.verdict}.")
         else:
             table = station.config.table
             assert table
             consent = replace(station.config.consent, quota=station.quota(self.job))
-            places = self.out, self._model_folder
-            member = Seated(*given, self.seat)
-            hold_data(member, table.file, table.options, consent, *places, read=self._read)
+            member = Seated(workplace, account, history, self.seat)
+            hold_data(
+                member,
+                table.file,
+                table.options,
+                consent,
+                self.out,
+                self._model_folder,
+                read=self._read,
+            )
 
     def _read(self, options: Options) -> Table:
         """Every attempt gets the table of the first, whatever has become of the file."""
@@ -156,25 +163,24 @@ class Duty:
         self._table = self._table or self.station.shelf.take(options)
         return copy(self._table)
 
-    def _end(self, refusal: Refusal) -> None:
+    def _end(self, ledger: Ledger, refusal: Refusal) -> None:
         job, account = self.job, self.station.account
         self.log(f"We cannot take part ({refusal.reason.name.lower()}). {refusal.message}")
-        posts = self._ledger.history(job.number).posts
+        posts = ledger.history(job.number).posts
         turns = [phase for phase in job.turns if self.seat in job.due(phase)]
         if all((phase, self.seat) in posts for phase in turns):  # the others can finish without us
-            self._ledger.wait(account, job.number, lambda _: False)
+            ledger.wait(account, job.number, lambda _: False)
         else:
-            self._ledger.complain(account, job, (), refusal.reason)
+            ledger.complain(account, job, (), refusal.reason)
 
     def _finish(self, history: History) -> None:
         station, job = self.station, self.job
-        joined = (Phase.JOIN, self.seat) in history.posts
         if self.role == "participant":
             try:
                 erase_if_ended(history, self.seat, self.out)
             except InputError as error:
                 self.log(f"Our secret for it is not erased. {error.message}")
-            if not joined:
+            if not history.joined(self.seat):
                 station.quota(job).refund_admission()
             elif history.phase is Phase.DONE and not job.terms.scores:
                 station.book.trained(job.members[INITIATOR], job.number)

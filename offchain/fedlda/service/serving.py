@@ -27,6 +27,7 @@ from fedlda.tasks.services import Services
 
 TABLE_ERROR = "table-error.txt"
 _UPKEEP_SECONDS = 1
+_JOB_SECONDS = 0.25
 _REST_SECONDS = 2  # after a failure
 
 
@@ -48,6 +49,8 @@ def serve(config: Config, services: Services, account: LocalAccount, stopping: S
         watcher = Watcher(station)
         rounds = {
             "Watching the chain": (watcher.look, config.poll_seconds),
+            "Watching jobs that wait": (watcher.wake, _JOB_SECONDS),
+            "Watching deadlines": (watcher.mind_deadlines, _JOB_SECONDS),
             "Watching our table": (ReadingAhead(station).look, _UPKEEP_SECONDS),
             "Unpinning": (partial(unpin_old, station, store), _UPKEEP_SECONDS),
         }
