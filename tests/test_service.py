@@ -7,13 +7,10 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cached_property
 from itertools import accumulate
 
-import numpy as np
 import pandas as pd
 import pytest
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import fedlda
 import gateway
@@ -26,7 +23,7 @@ from fedlda.errors import Reason
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.ledger import ledger as ledgers
-from fedlda.ledger.accounts import load_account, new_account
+from fedlda.ledger.accounts import new_account
 from fedlda.store.blocks import Patience
 from fedlda.store.kubo import KuboStore
 from fedlda.tasks import creation
@@ -34,83 +31,12 @@ from fedlda.tasks.services import Services
 from helpers import (
     assert_same_up_to_sign,
     in_people_order,
-    people,
     pooled,
     read_json,
     split,
     until,
-    write_csvs,
 )
-from members import QuickConsortium
-
-VALUES, LABELS = people()
-BANK = split(VALUES, LABELS)[0]
-GENEROUS = {"exact": True, "joint": True, "keep_unmatched": True, "training_jobs_per_month": 99}
-
-
-class Partners(QuickConsortium):
-    @cached_property
-    def files(self):
-        return write_csvs(self.folder / "files", split(VALUES, LABELS))
-
-    @cached_property
-    def ledger(self):
-        return Services(self.rpc, contract=self.contract).ledger()
-
-    @cached_property
-    def bank(self):
-        return load_account(self.key(0), self.password)
-
-    def allow(self, seat, settings=None, **allowed):
-        table = {"file": self.files[seat], "id": ["id"]}
-        self.configure(seat, table=table, allow=GENEROUS | allowed, **settings or {})
-
-    def begin(self, **terms):
-        checkers = self.addresses[3], self.addresses[4] if self.audited else None
-        return self.ledger.create(self.bank, self.addresses[1:3], *checkers, Terms(**terms))
-
-    def lead(self, job, *consent):
-        self.ask(0, *self.arguments(job, 0, self.files, "id", "y"), "--exact", *consent)
-        return self.out(job, 0)
-
-    def train(self, **terms):
-        return self.lead(self.begin(**terms))
-
-    def score(self, model, frame, **options):
-        places = {"rpc": self.rpc, "ipfs": self.ipfs[0], "key": self.key(0)}
-        return fedlda.score(model, frame, password=self.password, **places | options)
-
-    def ended(self, job):
-        until(lambda: not self.ledger.history(job).running)
-        return self.ledger.history(job)
-
-    def refused(self, job):
-        complaint = self.ended(job).complaint
-        assert complaint.accused == ()
-        return complaint.reason
-
-    def newest(self):
-        return self.ledger.jobs_of(self.addresses[0])[-1]
-
-    def joined(self, job, *seats):
-        until(lambda: all((Phase.JOIN, s) in self.ledger.history(job).posts for s in seats))
-
-    def logged(self, seat, text):
-        until(lambda: text in self.log(seat).read_text())
-
-    def restart(self, seat, stack, how=signal.SIGTERM, meanwhile=lambda: None):
-        self.running[seat].send_signal(how)
-        assert self.running[seat].wait(30) == (0 if how == signal.SIGTERM else -how)
-        meanwhile()
-        (self.running[seat],) = stack.enter_context(self.standing([seat]))
-
-
-def stand_by(stack, folder, rpc, stores, seats):
-    partners = Partners(folder, rpc, stores, audited=4 in seats).set_up()
-    for seat in seats:
-        partners.allow(seat) if seat < 3 else partners.configure(seat)
-    partners.running = dict(zip(seats, stack.enter_context(partners.standing(seats)), strict=True))
-    return partners
+from partners import LABELS, VALUES, applicants, assert_scores, batch, stand_by
 
 
 @pytest.fixture(scope="module")
@@ -128,20 +54,6 @@ def own(stack, tmp_path, swarm):
 @pytest.fixture(scope="module")
 def model(partners):
     return partners.train()
-
-
-def applicants(*ids):
-    return BANK.set_index("id").loc[list(ids)].reset_index().drop(columns="y")
-
-
-def batch(count):
-    return applicants(*(f"p{i}" for i in range(count)))
-
-
-def assert_scores(scores, count, values=VALUES):
-    expected = LinearDiscriminantAnalysis().fit(VALUES, LABELS).predict_proba(values[:count])
-    assert len(scores) == count
-    assert np.allclose(in_people_order(scores, count, "^p_"), expected, atol=1e-6)
 
 
 def most_open_at_once(partners, numbers):
@@ -239,13 +151,19 @@ def test_jobs_past_the_policy_end_at_once_and_strangers_are_left_alone(partners,
         ledger.create(partners.bank, [shop], stranger.address, None, Terms()),
         ledger.create(partners.bank, [coordinator], auditor, None, Terms()),
     ]
+    jobs.append(partners.begin(timeout=59))
     monkeypatch.setattr(ledgers, "encode_method", lambda _: b'{"version": 99}')
     jobs.append(partners.begin())
-    assert [partners.refused(job) for job in jobs] == [Reason.POLICY] * 5
+    assert [partners.refused(job) for job in jobs] == [Reason.POLICY] * len(jobs)
     assert not ledger.history(foreign).posts and ledger.history(foreign).running
     for seat in (1, 2, 3, 4):
         assert not partners.served(foreign, seat).exists()
         assert f"Job {foreign}" not in partners.log(seat).read_text()
+
+
+def test_the_initiator_is_told_which_keys_its_job_needs(partners, model):
+    with pytest.raises(fedlda.JobFailed, match="'least_timeout' of at most 59"):
+        partners.score(model, batch(1), timeout=59)
 
 
 def test_a_missing_model_ends_the_job_and_the_next_one_works(partners, model, tmp_path):
@@ -412,13 +330,11 @@ def test_kills_replaced_files_and_unpinning(own, stack):
     changed[:5, 4:8] += 1
     own.joined(before := own.begin(joint=True, scores=trained), 1, 3)
     queued = own.begin(joint=True, scores=trained)
-    own.joined(queued, 1)
+    own.joined(queued, 1, 3)
     split(changed, LABELS)[1].to_csv(own.files[1], index=False)
     until(lambda: own.log(1).read_text().count("for scoring") == 2)
-    assert (Phase.JOIN, 3) not in own.ledger.history(queued).posts
     assert_scores(pd.read_csv(own.lead(before, "--model", model) / "reduced.csv"), 400)
 
-    own.joined(queued, 3)
     own.restart(1, stack, signal.SIGKILL)
     assert own.refused(queued) is Reason.OWN_DATA
     own.logged(1, f"Job {queued} is Failed")

@@ -1,10 +1,12 @@
 """The service's configuration, quotas and kept table, without a chain."""
 
 import os
+import re
 import shutil
+import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import fields, replace
 
 import pytest
@@ -15,13 +17,14 @@ from fedlda.agents.consent import Consent, Trust
 from fedlda.compute import open_executor
 from fedlda.errors import InputError, Reason, Refusal
 from fedlda.jobs.job import Job
+from fedlda.jobs.needs import describe_needs
 from fedlda.jobs.terms import Terms
 from fedlda.service import shelf as shelves
-from fedlda.service.book import open_book
+from fedlda.service.book import BOOK, BrokenBook, open_book
 from fedlda.service.config import Limits, _Allow, _Written, read_config
 from fedlda.service.log import cause_of
 from fedlda.service.quotas import DAY, JobQuota
-from fedlda.tables.options import Options
+from fedlda.tables.options import FileOptions, Options
 from fedlda.tasks.services import Services, stored_password
 from nodes import ROOT
 
@@ -70,11 +73,53 @@ def test_each_term_can_be_allowed(tmp_path):
         ('out = "jobs"\ninitiators = []', "initiators"),
         ('out = "jobs"\ninitiators = ["0x12"]', "40 hex digits"),
         ("out = jobs", "not TOML"),
+        (f"{HEAD}jobs_at_once = {'9' * 5000}", "too long"),
+        (f"{HEAD}trust = {'[' * 60_000}", "nests too deeply"),
+        (HEAD.replace('"jobs"', r'"a\u0000b"'), "'out' holds a NUL"),
+        (HEAD + TABLE.replace("own.csv", r"a\u0000b"), "'file' holds a NUL"),
     ],
+    ids=lambda value: value[-24:],
 )
 def test_a_wrong_configuration_names_its_cause(tmp_path, text, said):
     with pytest.raises(InputError, match=said):
         config(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "number", ["0x" + "f" * 5000, "9" * 400, "[0x" + "f" * 5000 + "]"], ids=len
+)
+def test_a_huge_number_in_any_key_gives_no_traceback(tmp_path, number):
+    places = {
+        HEAD: ["jobs_at_once", "least_timeout", "poll_seconds", "unpin_after_days"],
+        HEAD + TABLE: FileOptions.__annotations__,
+        f"{HEAD}{TABLE}[allow]\n": _Allow.__struct_fields__,
+    }
+    for before, keys in places.items():
+        for key in keys:
+            with suppress(InputError):
+                config(tmp_path, f"{before}{key} = {number}")
+
+
+@pytest.mark.parametrize(
+    ("terms", "keys"),
+    [
+        (Terms(), "exact most_ids"),
+        (Terms(epsilon=8, holdout=0.2), "epsilon holdout most_ids components_per_year"),
+        (
+            Terms(keep_unmatched=True, accept_exposure=True),
+            "exact keep_unmatched accept_exposure most_ids",
+        ),
+        (Terms(joint=True, scores=1), "joint open_days components_per_year"),
+    ],
+)
+def test_a_refusal_lists_the_keys_that_the_job_needs(terms, keys):
+    def listed(seat):
+        return re.findall(r"'(\w+)'", describe_needs(job, seat, Reason.POLICY))
+
+    job = Job(1, "", 2, ("bank", "shop", "telco", "coordinator"), 3, terms)
+    assert listed(3) == ["initiators", "roles", "least_timeout"]
+    assert listed(1) == [*listed(3), "coordinators", "auditors", "trust", *keys.split()]
+    assert "'auditors' empty; 'trust' with telco;" in describe_needs(job, 1, Reason.POLICY)
 
 
 def test_the_manual_names_every_key():
@@ -125,6 +170,32 @@ def test_quotas_hold_across_threads_and_restarts_and_are_each_initiators_own(tmp
         assert training == [True, True, False, True, False]
     with pytest.raises(InputError, match="folder of its own"), open_book(tmp_path, 1, "", BANK):
         pass
+
+
+def test_a_database_of_version_2_opens_with_its_counts(tmp_path):
+    with closing(sqlite3.connect(tmp_path / BOOK)) as database:
+        database.executescript((ROOT / "tests/formats/2/service.sql").read_text())
+    for _ in range(2):
+        with open_book(tmp_path, 1, "", SHOP) as book:
+            assert (book.seen(BANK), book.duties(), book.latest_model(BANK)) == (3, [3], 1)
+            assert book.pinned(20, 20) == [(1, 5), (2, 15)] and book.last_nonce(BANK) == ""
+            assert [fits(quota(book, 4).give_parts, rows) for rows in (41, 40)] == [False, True]
+            assert [fits(quota(book, 4).ask, ids) for ids in (101, 100)] == [False, True]
+            assert [fits(quota(book, job, scores=None).admit) for job in (5, 6)] == [True, False]
+    with closing(sqlite3.connect(tmp_path / BOOK)) as database, database:
+        database.execute("UPDATE owner SET version = version + 1")
+    with pytest.raises(InputError, match="Upgrade fedlda"), open_book(tmp_path, 1, "", SHOP):
+        pass
+
+
+def test_damage_to_any_page_of_the_database_shows_at_the_start(tmp_path):
+    with open_book(tmp_path, 1, "", SHOP) as book:
+        quota(book, 1).admit()
+    whole = (tmp_path / BOOK).read_bytes()
+    for page in range(0, len(whole), 4096):
+        (tmp_path / BOOK).write_bytes(whole[:page] + b"?" * 4096 + whole[page + 4096 :])
+        with pytest.raises(BrokenBook, match="is damaged"), open_book(tmp_path, 1, "", SHOP):
+            pass
 
 
 @pytest.fixture
@@ -194,3 +265,9 @@ def test_systemd_accepts_the_unit():
     command = ["systemd-analyze", "verify", ROOT / "deploy/fedlda.service"]
     ended = subprocess.run(command, capture_output=True, text=True)
     assert ended.returncode == 0 and "fedlda.service" not in ended.stderr, ended.stderr
+
+
+def test_the_unit_does_not_restart_on_a_wrong_configuration():
+    unit = (ROOT / "deploy/fedlda.service").read_text()
+    assert f"RestartPreventExitStatus={InputError.exit_status}\n" in unit
+    assert "%d" not in unit  # systemd before 251 lacks it
