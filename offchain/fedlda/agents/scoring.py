@@ -19,7 +19,7 @@ from fedlda.files import write_bytes, write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
 from fedlda.report import page, scores
-from fedlda.report.quality import LABELLED
+from fedlda.report.new_outcomes import new_outcomes
 from fedlda.report.summary import ScoringSummary
 from fedlda.tables.table import Table
 from fedlda.version import FORMAT
@@ -68,7 +68,8 @@ def score(
                 party.tell(*scores.unusual_notices(unusual))
                 values = scores.predictions(known, projected).hstack([unusual])
                 write_rows(out, "reduced", projected.rows, values)
-                outcomes = scores.outcomes_of(model, projected, LABELLED)
+                outcomes, notices = new_outcomes(model, projected)
+                party.tell(*notices)
                 party.close(model)
             else:
                 party.confirm(matched, model, part)

@@ -29,6 +29,7 @@ from fedlda.protocol import guards, labels, parts, reduce, submit
 from fedlda.protocol.preparation import Preparation, prepare
 from fedlda.protocol.shapes import Shape
 from fedlda.report import scores
+from fedlda.report.new_outcomes import mark_training
 from fedlda.report.scores import Projected
 from fedlda.report.summary import Summary, parties_of
 from fedlda.store.writing import PayloadWriter
@@ -239,6 +240,8 @@ class _Training:
         if leads:
             shared = len(rows) / np.count_nonzero(table.usable)
             model = structs.replace(model, coverage=tuple(inbox.coverage[1:]), shared=float(shared))
+            marked = mark_training(rows, alone, training, model.salt)
+            model = structs.replace(model, trained_rows=marked)
         else:
             trained_on = part if training is rows else part[np.isin(rows.in_file, training.in_file)]
             model = structs.replace(model, bands=Bands.of(trained_on, model.presence_part(False)))

@@ -76,6 +76,17 @@ class Presence(msgspec.Struct, frozen=True):
     weights: tuple[float, ...]
 
 
+class TrainedRows(msgspec.Struct, frozen=True):
+    """How many rows a model was trained on, and a keyed hash of 8 bytes for a sample of them."""
+
+    count: int
+    marks: bytes
+
+    def __post_init__(self) -> None:
+        if not self.marks or len(self.marks) % 8:
+            raise ValueError("the marks of the training rows are not whole")
+
+
 class Model(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     """A party's part is the sum over its features of (value - mean) * weights."""
 
@@ -100,6 +111,7 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     profiles: list[Profile] = []
     classifier: Classifier | None = None  # the initiator's alone, as is the baseline
     baseline: Baseline | None = None
+    trained_rows: TrainedRows | None = None  # the initiator's
     salt: bytes = b""  # so that the digest on the chain tells nothing of the model
     digest: str = ""
 

@@ -5,6 +5,7 @@ import msgspec
 from fedlda.maths.validation import Gain
 
 TRAINING, HELD_OUT, LABELLED = "training rows", "held-out rows", "labelled rows"
+SEEN = "rows that include training rows"
 _NAMES = {"auc": "AUC", "ks": "KS", "accuracy": "accuracy"}
 
 

@@ -15,7 +15,8 @@ from fedlda.errors import counted
 from fedlda.maths import classify, validation
 from fedlda.maths.arrays import Codes, Flags, Floats, Indices
 from fedlda.maths.calibration import calibrate
-from fedlda.report.quality import HELD_OUT, TRAINING, Quality
+from fedlda.maths.validation import Gain
+from fedlda.report.quality import HELD_OUT, SEEN, TRAINING, Quality
 from fedlda.tables.people import people_of
 from fedlda.tables.rows import NO_CLASS, Rows, components
 from fedlda.tables.text import canonical
@@ -122,6 +123,10 @@ class Scored:
     def odds(self, rows: Indices | slice = slice(None)) -> Floats:
         return self.decision.log_odds(self.reduced[rows])
 
+    def margins(self) -> Floats:
+        """Of two classes, the second's log odds."""
+        return np.diff(self.odds())[:, 0]
+
     def predicted(self) -> Indices:
         starts = range(0, len(self.reduced), _ODDS_ROWS)
         return np.concatenate([self.odds(slice(at, at + _ODDS_ROWS)).argmax(1) for at in starts])
@@ -138,20 +143,23 @@ class Outcomes:
     people: Indices
 
     def quality(self) -> Quality:
-        """Accuracy; and for two classes, AUC and KS. A gain is in AUC where there is one."""
-        models, labels, gain = (self.pooled, self.alone), self.labels, None
-        hits = [model.predicted() == labels for model in models]
-        figures = [{"accuracy": float(own.mean())} for own in hits]
-        if len(self.pooled.decision.priors) == 2:
-            scores = [np.diff(model.odds())[:, 0] for model in models]
-            figures = [
-                classify.ranking(s, labels) | f for s, f in zip(scores, figures, strict=True)
-            ]
-            if self.measured_on != TRAINING:
-                gain = validation.auc_gain(scores[0], scores[1], labels == 1, self.people)
-        elif self.measured_on != TRAINING:
-            gain = validation.accuracy_gain(hits[0], hits[1], self.people)
-        return Quality(self.measured_on, len(labels), figures[0], figures[1], gain)
+        """Accuracy; and for two classes, AUC and KS."""
+        pooled, alone = self._figures(self.pooled), self._figures(self.alone)
+        gain = None if self.measured_on in (TRAINING, SEEN) else self.gain_over(self.alone)
+        return Quality(self.measured_on, len(self.labels), pooled, alone, gain)
+
+    def gain_over(self, other: Scored) -> Gain | None:
+        """In AUC, or past two classes in accuracy."""
+        pooled, labels, people = self.pooled, self.labels, self.people
+        if len(pooled.decision.priors) == 2:
+            return validation.auc_gain(pooled.margins(), other.margins(), labels == 1, people)
+        hits, other_hits = pooled.predicted() == labels, other.predicted() == labels
+        return validation.accuracy_gain(hits, other_hits, people)
+
+    def _figures(self, model: Scored) -> dict[str, float]:
+        two = len(model.decision.priors) == 2
+        ranking = classify.ranking(model.margins(), self.labels) if two else {}
+        return ranking | {"accuracy": float(np.mean(model.predicted() == self.labels))}
 
 
 def outcomes_of(model: Model, projected: Projected, measured_on: str) -> Outcomes | None:

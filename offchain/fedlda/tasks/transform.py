@@ -19,7 +19,8 @@ from fedlda.jobs.terms import Terms
 from fedlda.maths.arrays import Floats
 from fedlda.protocol import guards, matching
 from fedlda.report import scores
-from fedlda.report.quality import LABELLED, Quality
+from fedlda.report.new_outcomes import new_outcomes
+from fedlda.report.quality import Quality
 from fedlda.tables.options import Options
 from fedlda.tables.rows import Rows, components
 from fedlda.tables.sources import Source, name_of
@@ -83,11 +84,11 @@ def transform(
         for party, (part, _) in zip(parties, reduced, strict=True)
     ]
     projected = scores.projected_from(parts, reduced[0][1])
-    outcomes = scores.outcomes_of(first, projected, LABELLED)
+    outcomes, notices = new_outcomes(first, projected)
     quality = outcomes.quality() if outcomes else None
     why = explaining.of_scores(parties, known, projected.whole, int(reasons)) if reasons else []
     unusual = scores.unusual_column(shared[0], first)
-    for notice in scores.unusual_notices(unusual):
+    for notice in (*notices, *scores.unusual_notices(unusual)):
         observer.notice(f"{tables[0].name}: {notice}")
     values = scores.predictions(known, projected).hstack([unusual, *why])
     return Transformed(shared[0], values, False, quality)
