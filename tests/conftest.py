@@ -9,6 +9,8 @@ from bench import Bench
 from fedlda.crypto.keys import commit
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.job import Job
+from fedlda.ledger.chain import connect
+from gateway import TOKEN, gateway
 from helpers import people, split
 
 hypothesis.settings.register_profile(
@@ -43,6 +45,19 @@ def stack():
 def anvil():
     with nodes.chain("anvil") as url:
         yield url
+
+
+@pytest.fixture
+def behind(anvil, stack):
+    """A connection on which each named method is answered by a function of its parameters."""
+
+    def open_(**answers):
+        def interfere(call):
+            return answers.get(call["method"], lambda *_: None)(*call["params"])
+
+        return connect(stack.enter_context(gateway(anvil, interfere)), TOKEN)
+
+    return open_
 
 
 @pytest.fixture(scope="session")

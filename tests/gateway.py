@@ -20,7 +20,9 @@ class Gateway(BaseHTTPRequestHandler):
         if isinstance(answer, int):
             return self.send_error(answer)
         status, answer = answer if isinstance(answer, tuple) else (200, answer)
-        body = json.dumps({"jsonrpc": "2.0", "id": call["id"]} | answer).encode()
+        if not isinstance(answer, str):
+            answer = json.dumps({"jsonrpc": "2.0", "id": call["id"]} | answer)
+        body = answer.encode()
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -46,7 +48,7 @@ class Gateway(BaseHTTPRequestHandler):
 
 @contextmanager
 def gateway(upstream, interfere=lambda call: None, token=lambda: TOKEN):
-    """`interfere` may answer a call itself, with JSON-RPC fields, an HTTP status, or a pair."""
+    """`interfere` may answer a call itself, with JSON-RPC fields or text, a status, or a pair."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as server:
         server.upstream, server.interfere, server.token = upstream, interfere, token
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -42,19 +42,6 @@ def done(anvil, tmp_path_factory):
 
 
 @pytest.fixture
-def behind(anvil, stack):
-    """A connection on which each named method is answered by a function of its parameters."""
-
-    def open_(**answers):
-        def interfere(call):
-            return answers.get(call["method"], lambda *_: None)(*call["params"])
-
-        return connect(stack.enter_context(gateway(anvil, interfere)), TOKEN)
-
-    return open_
-
-
-@pytest.fixture
 def brief_lag(monkeypatch):
     for module in (node, chain):
         monkeypatch.setattr(module, "LAG", 1)

@@ -15,6 +15,8 @@ Authorization: TypeAlias = str | Callable[[], str | None] | None
 
 _SILENCE = 30
 _NO_SUCH_METHOD = (-32601, -32604)  # the second is Besu's, for one that is turned off
+# How a node refuses a host name, and its setting that lists them: Besu, then geth and GoQuorum.
+_HOST_LISTS = {"Host not authorized": "--host-allowlist", "invalid host specified": "--http.vhosts"}
 
 
 class Expired(ServiceError):
@@ -50,11 +52,12 @@ class Provider(HTTPProvider):
     def _answer_in(self, error: requests.HTTPError) -> RPCResponse:
         if (response := error.response) is None:
             raise error
-        if response.status_code == 403 and "Host not authorized" in response.text:
-            raise ServiceError(
-                f"The node at {self._name} does not answer to that host name (HTTP 403).",
-                "Add the name to Besu's host-allowlist, or use one from that list in `rpc`.",
-            ) from None
+        for words, setting in _HOST_LISTS.items():
+            if response.status_code == 403 and words in response.text:
+                raise ServiceError(
+                    f"The node at {self._name} does not answer to that host name (HTTP 403).",
+                    f"Add the name to the node's {setting}, or use one from that list in `rpc`.",
+                ) from None
         if response.status_code in (401, 403):
             raise self._unauthorised(f"HTTP {response.status_code}") from None
         with suppress(ValueError):  # some nodes give a JSON-RPC error the status 400
