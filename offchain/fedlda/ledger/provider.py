@@ -1,10 +1,13 @@
 """JSON-RPC over HTTP, with credentials that can be renewed, and refusals that will not pass."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypeAlias, cast
 
 import requests
+from requests.adapters import HTTPAdapter
 from web3 import HTTPProvider
 from web3.types import RPCEndpoint, RPCResponse
 
@@ -13,6 +16,7 @@ from fedlda.errors import ServiceError
 # An Authorization header's value, or a function that gives the current one.
 Authorization: TypeAlias = str | Callable[[], str | None] | None
 
+CONNECTIONS = 8  # from one process to one node. Besu allows 80 in all, from all its callers
 _SILENCE = 30
 _NO_SUCH_METHOD = (-32601, -32604)  # the second is Besu's, for one that is turned off
 # How a node refuses a host name, and its setting that lists them: Besu, then geth and GoQuorum.
@@ -23,9 +27,18 @@ class Expired(ServiceError):
     """The node refuses our credentials, and newer ones may come."""
 
 
+@cache
+def _pool(process: int) -> HTTPAdapter:
+    """One for each process, because a forked one must not use its parent's connections."""
+    return HTTPAdapter(pool_maxsize=CONNECTIONS, pool_block=True)
+
+
 class Provider(HTTPProvider):
     def __init__(self, url: str, name: str, authorization: Authorization) -> None:
-        super().__init__(url, exception_retry_configuration=None)
+        session = requests.Session()
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, _pool(os.getpid()))
+        super().__init__(url, session=session, exception_retry_configuration=None)
         self._name, self._source = name, authorization
         self._value = authorization() if callable(authorization) else authorization
 
