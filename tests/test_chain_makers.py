@@ -6,11 +6,27 @@ from threading import Barrier
 import psutil
 import pytest
 
+import nodes
 from fedlda import ServiceError
-from fedlda.ledger import provider
+from fedlda.jobs.phases import Phase
+from fedlda.jobs.terms import Terms
+from fedlda.ledger import ledger, provider
+from fedlda.ledger.accounts import new_account
 from fedlda.ledger.chain import connect
+from fedlda.ledger.ledger import Ledger
 
 pytestmark = pytest.mark.nodes
+KEY = (b"k" * 32,)
+
+
+@pytest.fixture
+def payer(anvil):
+    nodes.fund(anvil, (account := new_account()).address)
+    return account
+
+
+def create(on, payer, **terms):
+    return on.create(payer, [new_account().address], new_account().address, None, Terms(**terms))
 
 
 def test_a_refused_host_name_is_not_called_bad_credentials(behind):
@@ -30,3 +46,21 @@ def test_threads_share_a_few_connections(anvil):
         assert all(pool.map(ask, range(together.parties)))
     ends = [one.raddr.port for one in psutil.Process().net_connections() if one.raddr]
     assert 0 < ends.count(port) <= provider.CONNECTIONS
+
+
+def test_a_chain_that_charges_more_than_our_constants(anvil, payer, monkeypatch):
+    """Anvil has today's prices, so the constants are lowered instead."""
+    for name in ("DEPLOY_GAS", "CALL_GAS", "WORD_GAS", "MEMBER_GAS"):
+        monkeypatch.setattr(ledger, name, getattr(ledger, name) // 10)
+    deployed = Ledger.deploy(connect(anvil), payer)
+    job = deployed.history(create(deployed, payer)).job
+    assert deployed.post(payer, job, Phase.JOIN, b"", KEY).posts
+
+
+@pytest.mark.parametrize("code", [-32601, -32000], ids=["turned off", "failing"])
+def test_without_an_estimate_the_constant_serves_or_gas_runs_out(behind, payer, monkeypatch, code):
+    connection = behind(eth_estimateGas=lambda *_: {"error": {"code": code, "message": "no"}})
+    assert Ledger.deploy(connection, payer).is_genuine()
+    monkeypatch.setattr(ledger, "DEPLOY_GAS", 1_000_000)
+    with pytest.raises(ServiceError, match="ran out of gas at 1,000,000"):
+        Ledger.deploy(connection, payer)

@@ -8,13 +8,13 @@ from typing import Any
 
 import requests
 from eth_account.signers.local import LocalAccount
-from web3.exceptions import TransactionNotFound, Web3Exception, Web3RPCError
+from web3.exceptions import ContractLogicError, TransactionNotFound, Web3Exception, Web3RPCError
 from web3.providers import BaseProvider
 
 from fedlda.errors import InputError, ServiceError
 from fedlda.ledger.abi import Revert
 from fedlda.ledger.node import LAG, LONGEST_STEP, PATIENCE, Node, origin
-from fedlda.ledger.provider import Authorization, Provider
+from fedlda.ledger.provider import Authorization, NotOffered, Provider
 from fedlda.stopwatch import Stopwatch
 
 STUCK = 30  # seconds after which a waiting transaction is offered at a higher price
@@ -57,9 +57,10 @@ class Chain(Node):
     ) -> Any:
         """Get one transaction mined, and return its receipt. Threads that share a key take turns.
 
-        `gas` is given, not estimated: whoever posts last in a phase pays for moving it on.
+        `gas` is the least that it asks for. An estimate alone may fall short, because whoever turns
+        out to post last in a phase pays for moving it on.
         """
-        fields: dict[str, Any] = {"chainId": self.id, "data": data, "gas": gas, "value": value}
+        fields: dict[str, Any] = {"data": data, "value": value}
         if to:
             fields["to"] = to
         receipt = None
@@ -69,15 +70,32 @@ class Chain(Node):
                 nonce = self._free_nonce(account)
                 if to and data and rehearse and not self.embedded:
                     self.call(to, data, account.address)
-                receipt = self._see_through(account, fields | {"nonce": nonce}, wait)
+                limit = max(gas, self._estimate(account, fields))
+                receipt = self._see_through(account, fields | {"nonce": nonce, "gas": limit}, wait)
         with self._news:
             self.mined += 1
             self._news.notify_all()
         if not receipt["status"]:
+            if receipt["gasUsed"] >= limit:
+                raise ServiceError(
+                    f"Our transaction ran out of gas at {limit:,} on the chain at {self.name}.",
+                    "Check that the node answers eth_estimateGas, then run again.",
+                )
             if to:
                 self.call(to, data, account.address)
             raise Revert(b"")
         return receipt
+
+    def _estimate(self, account: LocalAccount, fields: Any) -> int:
+        """With a quarter to spare; or 0 if the node gives none. Some chains charge far more."""
+
+        def request() -> int:
+            try:
+                return int(self.web3.eth.estimate_gas(fields | {"from": account.address})) * 5 // 4
+            except (NotOffered, Web3RPCError, ContractLogicError):
+                return 0
+
+        return 0 if self.embedded else self.ask(request)
 
     def confirmed(self, send: Callable[[], Any]) -> Any:
         """Send until the receipt has its confirmations; again, if a reorganisation undoes it."""
@@ -156,7 +174,7 @@ class Chain(Node):
     def _offer(
         self, account: LocalAccount, fields: dict[str, Any], price: int
     ) -> tuple[bytes, str]:
-        signed = account.sign_transaction(fields | {"gasPrice": price})
+        signed = account.sign_transaction(fields | {"chainId": self.id, "gasPrice": price})
 
         def request() -> str:
             try:
@@ -183,7 +201,9 @@ class Chain(Node):
 
     def _receipt(self, name: bytes) -> Any:
         receipt = self._lookup(self.web3.eth.get_transaction_receipt, name)
-        whole = receipt and None not in map(receipt.get, ("status", "blockNumber", "logs"))
+        whole = receipt and None not in map(
+            receipt.get, ("status", "blockNumber", "logs", "gasUsed")
+        )
         return receipt if whole else None
 
     def _is_known(self, name: bytes) -> bool:

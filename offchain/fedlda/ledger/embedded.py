@@ -123,6 +123,7 @@ class EmbeddedProvider(BaseProvider):
         ]
         self._receipts[_hex(transaction.hash)] = place | {
             "status": int(computation.is_success),
+            "gasUsed": receipt.gas_used,
             "contractAddress": _hex(computation.msg.storage_address),
             "logs": logs,
         }

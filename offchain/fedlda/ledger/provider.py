@@ -27,6 +27,10 @@ class Expired(ServiceError):
     """The node refuses our credentials, and newer ones may come."""
 
 
+class NotOffered(ServiceError):
+    """The node lacks a method, or has it turned off."""
+
+
 @cache
 def _pool(process: int) -> HTTPAdapter:
     """One for each process, because a forked one must not use its parent's connections."""
@@ -56,7 +60,7 @@ class Provider(HTTPProvider):
             if code == -32001 and "token" in message:  # GoQuorum's way of saying 401
                 raise self._unauthorised(message)
             if code in _NO_SUCH_METHOD:
-                raise ServiceError(
+                raise NotOffered(
                     f"The node at {self._name} does not offer {method} ({message}).",
                     "Turn on its ETH API, or name another node in `rpc`.",
                 )
