@@ -5,12 +5,14 @@ from threading import Barrier
 
 import psutil
 import pytest
+from eth_utils import keccak
+from rlp import decode
 
 import nodes
 from fedlda import ServiceError
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
-from fedlda.ledger import ledger, provider
+from fedlda.ledger import chain, ledger, node, provider
 from fedlda.ledger.accounts import new_account
 from fedlda.ledger.chain import connect
 from fedlda.ledger.ledger import Ledger
@@ -64,3 +66,28 @@ def test_without_an_estimate_the_constant_serves_or_gas_runs_out(behind, payer, 
     monkeypatch.setattr(ledger, "DEPLOY_GAS", 1_000_000)
     with pytest.raises(ServiceError, match="ran out of gas at 1,000,000"):
         Ledger.deploy(connection, payer)
+
+
+@pytest.mark.parametrize("blocks_come", [True, False])
+def test_a_free_transaction_that_peers_drop_does_not_hide_an_empty_account(
+    anvil, behind, monkeypatch, blocks_come
+):
+    monkeypatch.setattr(chain, "STUCK", 0.3)
+    monkeypatch.setattr(chain, "PATIENCE", 60 if blocks_come else 1)
+    kept = set()
+
+    def send(raw):
+        if decode(transaction := bytes.fromhex(raw[2:]))[1]:  # it has a price
+            return {"error": {"code": -32004, "message": "Upfront cost exceeds account balance"}}
+        kept.add(name := f"0x{keccak(transaction).hex()}")
+        if blocks_come:
+            nodes.rpc(anvil, "anvil_mine", "0x2", "0x0")
+        return {"result": name}
+
+    def find(name):
+        return {"result": {"hash": name} if name in kept else None}
+
+    besu = behind(eth_sendRawTransaction=send, eth_getTransactionByHash=find)
+    with pytest.raises(ServiceError, match="cannot pay for gas") as caught:
+        Ledger.deploy(besu, new_account())
+    assert kept and ("does not mine" in str(caught.value)) != blocks_come

@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import requests
@@ -37,6 +38,36 @@ class Wait:
             message = f"The chain at {self._node.name} {trouble}"
             raise ServiceError(message, "Check it, then run again.")
         self._node.pause(self._began)
+
+
+@dataclass(frozen=True)
+class _Offer:
+    """A transaction, as it was last handed to the node."""
+
+    name: bytes
+    price: int
+    block: int  # the newest at the time
+    refusal: str
+    unpaid: bool = False  # it is free only because the account cannot pay the quoted price
+    made: float = field(default_factory=time.monotonic)
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.made
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.age > STUCK
+
+    @property
+    def next_price(self) -> int:
+        return -(-self.price * 9 // 8) if self.is_stuck else self.price
+
+    @property
+    def remark(self) -> str:
+        if self.unpaid:
+            return "Our account cannot pay for gas, so it was offered at a price of zero."
+        return self.refusal
 
 
 class Chain(Node):
@@ -131,20 +162,21 @@ class Chain(Node):
     def _see_through(self, account: LocalAccount, fields: dict[str, Any], wait: Wait) -> Any:
         """The receipt; or None if another transaction took the nonce, or an earlier was undone."""
         offers: list[bytes] = []
-        price, offered_at, refusal = self.price(), 0.0, ""
+        offer: _Offer | None = None
         unclaimed: Stopwatch | None = None
         while True:
-            waited = time.monotonic() - offered_at
-            if not offers or waited > STUCK or (waited > 1 and not self._is_known(offers[-1])):
-                if offers:
-                    price = max(self.price(), -(-price * 9 // 8) if waited > STUCK else price)
-                name, price, refusal = self._offer_affordably(account, fields, price)
-                offered_at = time.monotonic()
-                if name not in offers:
-                    offers.append(name)
+            passed_over = False
+            if not offer or offer.is_stuck or (offer.age > 1 and not self._is_known(offer.name)):
+                passed_over = bool(offer and self._is_passed_over(offer))
+                least = offer.next_price if offer else 0
+                offer = self._offer_affordably(account, fields, max(self.price(), least))
+                if offer.name not in offers:
+                    offers.append(offer.name)
             count = self._count(account)
             if count < fields["nonce"]:
                 return None
+            if count == fields["nonce"] and passed_over and offer.unpaid:
+                raise self._cannot_pay(account)
             if count > fields["nonce"]:
                 if receipt := next(filter(None, map(self._receipt, offers)), None):
                     return receipt
@@ -152,21 +184,28 @@ class Chain(Node):
                 unclaimed = unclaimed or Stopwatch(LAG / 2)
                 if unclaimed.read() >= LAG and not any(map(self._is_known, offers)):
                     return None
-            wait.go_on(f"does not mine our transaction. {refusal}".strip())
+            wait.go_on(f"does not mine our transaction. {offer.remark}".strip())
+
+    def _is_passed_over(self, offer: _Offer) -> bool:
+        """Besu takes a free transaction from its own RPC, though its peers may drop it."""
+        return offer.unpaid and self.tip().number > offer.block + 1 and self._is_known(offer.name)
 
     def _offer_affordably(
         self, account: LocalAccount, fields: dict[str, Any], price: int
-    ) -> tuple[bytes, int, str]:
-        """The transaction's hash, the price that it was offered at, and any refusal."""
+    ) -> _Offer:
+        block = self.tip().number
         name, refusal = self._offer(account, fields, price)
         poor = "funds" in refusal.lower() or "exceeds account balance" in refusal
         if not poor or self._is_known(name):
-            return name, price, refusal
+            return _Offer(name, price, block, refusal)
         if price:  # Besu may quote a price on a chain that also takes none
             name, refusal = self._offer(account, fields, 0)
             if not refusal or self._is_known(name):
-                return name, 0, refusal
-        raise ServiceError(
+                return _Offer(name, 0, block, refusal, unpaid=True)
+        raise self._cannot_pay(account)
+
+    def _cannot_pay(self, account: LocalAccount) -> ServiceError:
+        return ServiceError(
             f"{account.address} cannot pay for gas on the chain at {self.name}.",
             "Send it some of the chain's currency, then run again.",
         )
