@@ -1,6 +1,8 @@
 """What geth, GoQuorum, Besu and hosted nodes are documented to do, played in front of Anvil."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Barrier
 
 import psutil
@@ -9,7 +11,9 @@ from eth_utils import keccak
 from rlp import decode
 
 import nodes
+from bench import AUDITOR, BANK
 from fedlda import ServiceError
+from fedlda.errors import Reason
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.ledger import chain, ledger, node, provider
@@ -91,3 +95,21 @@ def test_a_free_transaction_that_peers_drop_does_not_hide_an_empty_account(
     with pytest.raises(ServiceError, match="cannot pay for gas") as caught:
         Ledger.deploy(besu, new_account())
     assert kept and ("does not mine" in str(caught.value)) != blocks_come
+
+
+def test_confirmations_may_take_longer_than_our_patience(anvil, bench, behind, monkeypatch):
+    job = bench(chain=connect(anvil), fund=partial(nodes.fund, anvil))
+    job.ledger.complain(job.accounts[BANK], job.history.job, (), Reason.OWN_DATA)
+
+    def another_block(number, _):
+        if number == "latest" and time.monotonic() > due[0]:
+            nodes.rpc(anvil, "anvil_mine", "0x1", "0x0")
+            due[0] = time.monotonic() + 0.1
+
+    due = [0]
+    slow = Ledger(behind(eth_getBlockByNumber=another_block), job.ledger.address)
+    slow.chain.confirmations = 20
+    monkeypatch.setattr(chain, "PATIENCE", 1)
+    assert slow.history(job.number).job == job.history.job
+    assert slow.attest(job.accounts[AUDITOR], job.history.job, False, bytes(32)).verdict
+    assert create(slow, job.accounts[BANK]) == job.number + 1

@@ -28,12 +28,19 @@ _FOR_GOOD = re.compile(
 
 
 class Wait:
-    """Pauses between looks at the chain, until patience runs out."""
+    """Pauses between looks at the chain, until patience runs out.
 
-    def __init__(self, node: Node) -> None:
+    Each of the next `blocks` blocks renews it, for a wait that must last so many.
+    """
+
+    def __init__(self, node: Node, blocks: int = 0) -> None:
         self._node, self._began, self._waited = node, time.monotonic(), Stopwatch(LONGEST_STEP)
+        self._blocks, self._highest = blocks, 0
 
     def go_on(self, trouble: str) -> None:
+        if self._blocks > 0 and (number := self._node.tip().number) > self._highest:
+            self._blocks -= number - (self._highest or number)
+            self._highest, self._waited = number, Stopwatch(LONGEST_STEP)
         if self._waited.read() > PATIENCE:
             message = f"The chain at {self._node.name} {trouble}"
             raise ServiceError(message, "Check it, then run again.")
@@ -130,7 +137,7 @@ class Chain(Node):
 
     def confirmed(self, send: Callable[[], Any]) -> Any:
         """Send until the receipt has its confirmations; again, if a reorganisation undoes it."""
-        wait, receipt = Wait(self), send()
+        receipt, wait = send(), Wait(self, self.confirmations)
         name, gone = receipt["transactionHash"], Stopwatch(LAG / 2)
         while self.confirmations:
             receipt = self._receipt(name)
@@ -140,6 +147,7 @@ class Chain(Node):
                 gone = Stopwatch(LAG / 2)
             elif gone.read() >= LAG:
                 name, gone = send()["transactionHash"], Stopwatch(LAG / 2)
+                wait = Wait(self, self.confirmations)
             wait.go_on("makes too few blocks for `confirmations`.")
         return receipt
 

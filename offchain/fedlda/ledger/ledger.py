@@ -149,7 +149,7 @@ class Ledger:
 
     def history(self, number: int) -> History:
         """As of the newest block that has its confirmations. While it runs, it never goes back."""
-        wait = Wait(self.chain)
+        wait = Wait(self.chain, self.chain.confirmations)
         while (reading := self._read(number)).undone and reading.history.running:
             wait.go_on(
                 f"has lost posts of job {number}, and their senders have not sent them again."
@@ -161,7 +161,7 @@ class Ledger:
             place = self.chain, self.address, self.contract, number
             fresh = Follower(*place, lambda tip: self._view("jobOf", number, at=tip))
             follower = self._followers.setdefault(number, fresh)
-        wait = Wait(self.chain)
+        wait = Wait(self.chain, self.chain.confirmations)
         while not (reading := follower.read()):
             wait.go_on(f"has not given job {number} its `confirmations`.")
         return reading
@@ -245,7 +245,7 @@ class Ledger:
     def attest(self, account: LocalAccount, job: Job, passed: bool, certificate: bytes) -> History:
         """Auditor: put its verdict on an ended job, unless there is one already."""
         data = self.contract.encode("attest", job.number, passed, certificate)
-        wait = Wait(self.chain)
+        wait = Wait(self.chain, self.chain.confirmations)
         while not (history := self.history(job.number)).verdict:
             self._try(account, data, CALL_GAS)
             wait.go_on("does not show our verdict.")
