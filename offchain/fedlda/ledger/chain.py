@@ -9,8 +9,9 @@ from typing import Any
 
 import requests
 from eth_account.signers.local import LocalAccount
-from web3.exceptions import ContractLogicError, TransactionNotFound, Web3Exception, Web3RPCError
+from web3.exceptions import TransactionNotFound, Web3Exception, Web3RPCError
 from web3.providers import BaseProvider
+from web3.types import RPCEndpoint
 
 from fedlda.errors import InputError, ServiceError
 from fedlda.ledger.abi import Revert
@@ -98,7 +99,7 @@ class Chain(Node):
         `gas` is the least that it asks for. An estimate alone may fall short, because whoever turns
         out to post last in a phase pays for moving it on.
         """
-        fields: dict[str, Any] = {"data": data, "value": value}
+        fields: dict[str, Any] = {"chainId": self.id, "data": data, "value": value}
         if to:
             fields["to"] = to
         receipt = None
@@ -108,7 +109,7 @@ class Chain(Node):
                 nonce = self._free_nonce(account)
                 if to and data and rehearse and not self.embedded:
                     self.call(to, data, account.address)
-                limit = max(gas, self._estimate(account, fields))
+                limit = max(gas, self._estimate(account, to, data, value))
                 receipt = self._see_through(account, fields | {"nonce": nonce, "gas": limit}, wait)
         with self._news:
             self.mined += 1
@@ -124,14 +125,17 @@ class Chain(Node):
             raise Revert(b"")
         return receipt
 
-    def _estimate(self, account: LocalAccount, fields: Any) -> int:
+    def _estimate(self, account: LocalAccount, to: str | None, data: bytes, value: int) -> int:
         """With a quarter to spare; or 0 if the node gives none. Some chains charge far more."""
+        call = {"from": account.address, "data": f"0x{data.hex()}", "value": hex(value)}
+        asked = [call | {"to": to} if to else call]
 
         def request() -> int:
             try:
-                return int(self.web3.eth.estimate_gas(fields | {"from": account.address})) * 5 // 4
-            except (NotOffered, Web3RPCError, ContractLogicError):
+                answer = self.web3.provider.make_request(RPCEndpoint("eth_estimateGas"), asked)
+            except NotOffered:
                 return 0
+            return 0 if answer.get("error") else int(answer["result"], 16) * 5 // 4
 
         return 0 if self.embedded else self.ask(request)
 
@@ -221,7 +225,7 @@ class Chain(Node):
     def _offer(
         self, account: LocalAccount, fields: dict[str, Any], price: int
     ) -> tuple[bytes, str]:
-        signed = account.sign_transaction(fields | {"chainId": self.id, "gasPrice": price})
+        signed = account.sign_transaction(fields | {"gasPrice": price})
 
         def request() -> str:
             try:
