@@ -17,9 +17,10 @@ from fedlda.errors import Reason
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.ledger import chain, ledger, node, provider
-from fedlda.ledger.accounts import new_account
+from fedlda.ledger.accounts import new_account, save_account
 from fedlda.ledger.chain import connect
 from fedlda.ledger.ledger import Ledger
+from helpers import cli
 
 pytestmark = pytest.mark.nodes
 KEY = (b"k" * 32,)
@@ -113,3 +114,18 @@ def test_confirmations_may_take_longer_than_our_patience(anvil, bench, behind, m
     assert slow.history(job.number).job == job.history.job
     assert slow.attest(job.accounts[AUDITOR], job.history.job, False, bytes(32)).verdict
     assert create(slow, job.accounts[BANK]) == job.number + 1
+
+
+def test_create_prints_a_job_whose_confirmations_never_come(anvil, payer, tmp_path, monkeypatch):
+    deployed = Ledger.deploy(connect(anvil), payer)
+    save_account(tmp_path / "key", payer, "password", cost=16)
+    monkeypatch.setattr(chain, "PATIENCE", 1)
+    said = cli(
+        *("create", "--participant", new_account().address, "--coordinator", new_account().address),
+        *("--rpc", anvil, "--contract", deployed.address, "--key", tmp_path / "key"),
+        *("--confirmations", 30),
+        status=1,
+        env={"FEDLDA_PASSWORD": "password"},
+    )
+    assert said.stdout == "1\n" and deployed.jobs_of(payer.address) == [1]
+    assert "Job 1 was created" in said.stderr and "too few blocks" in said.stderr

@@ -63,6 +63,7 @@ def create(
     """
     from fedlda.jobs.terms import DEFAULT_EPSILON
     from fedlda.ledger.accounts import parse_address
+    from fedlda.ledger.ledger import Unconfirmed
     from fedlda.tasks.creation import describe_spending, scoring_terms
 
     participants = [parse_address(address) for address in participant]
@@ -83,7 +84,11 @@ def create(
     else:
         say(terms.promise(), err=True)
         say(describe_spending(ledger, account.address, participants, terms), err=True)
-    say(str(ledger.create(account, participants, *checkers, terms)))
+    try:
+        say(str(ledger.create(account, participants, *checkers, terms)))
+    except Unconfirmed as error:
+        say(str(error.job))
+        raise
 
 
 @click.command()

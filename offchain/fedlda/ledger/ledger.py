@@ -9,7 +9,7 @@ from typing import Any
 from eth_abi.exceptions import DecodingError
 from eth_account.signers.local import LocalAccount
 
-from fedlda.errors import InputError, Reason
+from fedlda.errors import InputError, Reason, ServiceError
 from fedlda.jobs.history import History, Post
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
@@ -27,6 +27,17 @@ MEMBER_GAS = 50_000
 MEMBER_BUDGET = 4_000_000  # more than any one member uses in a job
 _PAGE = 256  # jobs in one search of the logs
 _RACES = ("WrongPhase", "NotDue", "Ended", "NotLate")
+
+
+class Unconfirmed(ServiceError):
+    """A job was created, and then the chain failed us."""
+
+    def __init__(self, job: int, cause: str) -> None:
+        super().__init__(
+            f"Job {job} was created, but we cannot confirm it. {cause}",
+            f"Check the node, and look at `fedlda status {job}` before you create another.",
+        )
+        self.args, self.job = (job, cause), job
 
 
 def _posting(job: Job, phase: Phase, cid: bytes, words: tuple[bytes, ...]) -> tuple[bytes, int]:
@@ -75,18 +86,29 @@ class Ledger:
     ) -> int:
         self.for_new_jobs()
         terms = replace(terms, nonce=terms.nonce or secrets.token_hex(NONCE_BYTES))
-        members = participants, coordinator, auditor or abi.NOBODY
-        enforced = int(terms.timeout), terms.scores or 0
-        data = self.contract.encode("create", *members, *enforced, encode_method(terms))
-        gas = CALL_GAS + MEMBER_GAS * (len(participants) + 3)
+        auditor, timeout, scores = auditor or abi.NOBODY, int(terms.timeout), terms.scores or 0
+        data = self.contract.encode(
+            "create", participants, coordinator, auditor, timeout, scores, encode_method(terms)
+        )
+        gas, number = CALL_GAS + MEMBER_GAS * (len(participants) + 3), 0
+
+        def number_in(receipt: Any) -> int:
+            return int(self.contract.event(receipt["logs"][0])[1]["job"])
+
+        def send() -> Any:
+            nonlocal number
+            number = 0  # if we send again, the first job has been undone
+            receipt = self.chain.transact(account, self.address, data, gas)
+            number = number_in(receipt)
+            return receipt
+
         try:
-            sent = self.chain.confirmed(
-                lambda: self.chain.transact(account, self.address, data, gas)
-            )
+            number = number_in(self.chain.confirmed(send))
+            self.history(number)  # refuses a chain whose clock would make its deadlines wrong
         except Revert as error:
             raise InputError(error.message) from None
-        number = int(self.contract.event(sent["logs"][0])[1]["job"])
-        self.history(number)  # refuses a chain whose clock would make its deadlines wrong
+        except ServiceError as error:
+            raise (Unconfirmed(number, error.message) if number else error) from None
         return number
 
     def _view(self, function: str, *arguments: object, at: Head | None = None) -> Any:
@@ -158,8 +180,13 @@ class Ledger:
 
     def _read(self, number: int) -> Reading:
         if not (follower := self._followers.get(number)):
-            place = self.chain, self.address, self.contract, number
-            fresh = Follower(*place, lambda tip: self._view("jobOf", number, at=tip))
+            fresh = Follower(
+                self.chain,
+                self.address,
+                self.contract,
+                number,
+                lambda tip: self._view("jobOf", number, at=tip),
+            )
             follower = self._followers.setdefault(number, fresh)
         wait = Wait(self.chain, self.chain.confirmations)
         while not (reading := follower.read()):
