@@ -16,7 +16,7 @@ from fedlda import ServiceError
 from fedlda.errors import Reason
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
-from fedlda.ledger import chain, ledger, node, provider
+from fedlda.ledger import chain, follower, ledger, node, provider
 from fedlda.ledger.accounts import new_account, save_account
 from fedlda.ledger.chain import connect
 from fedlda.ledger.ledger import Ledger
@@ -24,12 +24,18 @@ from helpers import cli
 
 pytestmark = pytest.mark.nodes
 KEY = (b"k" * 32,)
+FORTNIGHT = 14 * 86_400
 
 
 @pytest.fixture
 def payer(anvil):
     nodes.fund(anvil, (account := new_account()).address)
     return account
+
+
+@pytest.fixture
+def job(anvil, bench):
+    return bench(chain=connect(anvil), fund=partial(nodes.fund, anvil), timeout=FORTNIGHT)
 
 
 def create(on, payer, **terms):
@@ -98,8 +104,7 @@ def test_a_free_transaction_that_peers_drop_does_not_hide_an_empty_account(
     assert kept and ("does not mine" in str(caught.value)) != blocks_come
 
 
-def test_confirmations_may_take_longer_than_our_patience(anvil, bench, behind, monkeypatch):
-    job = bench(chain=connect(anvil), fund=partial(nodes.fund, anvil))
+def test_confirmations_may_take_longer_than_our_patience(job, anvil, behind, monkeypatch):
     job.ledger.complain(job.accounts[BANK], job.history.job, (), Reason.OWN_DATA)
 
     def another_block(number, _):
@@ -129,3 +134,33 @@ def test_create_prints_a_job_whose_confirmations_never_come(anvil, payer, tmp_pa
     )
     assert said.stdout == "1\n" and deployed.jobs_of(payer.address) == [1]
     assert "Job 1 was created" in said.stderr and "too few blocks" in said.stderr
+
+
+def join_on_both_sides_of_a_gap(job, anvil, blocks):
+    job.ledger.post(job.accounts[BANK], job.history.job, Phase.JOIN, b"", KEY)
+    nodes.rpc(anvil, "anvil_mine", hex(blocks), "0x0")
+    return job.ledger.post(job.accounts[AUDITOR], job.history.job, Phase.JOIN, b"", KEY).posts
+
+
+@pytest.mark.parametrize("refusal", [413, 504, "silence"])
+def test_a_log_range_shrinks(job, anvil, behind, monkeypatch, refusal):
+    posts = join_on_both_sides_of_a_gap(job, anvil, 12)
+
+    def capped(query):
+        if int(query["toBlock"], 16) - int(query["fromBlock"], 16) < 10:
+            return {"result": nodes.rpc(anvil, "eth_getLogs", query)}
+        if refusal == "silence":
+            time.sleep(1.5)
+            return 500
+        return refusal
+
+    monkeypatch.setattr(provider, "_SILENCE", 1)
+    monkeypatch.setattr(node, "PATIENCE", 3)
+    assert Ledger(behind(eth_getLogs=capped), job.ledger.address).history(job.number).posts == posts
+
+
+def test_the_quiet_middle_of_a_long_job_is_not_read(job, anvil, behind, monkeypatch):
+    posts, asked = join_on_both_sides_of_a_gap(job, anvil, 100), []
+    monkeypatch.setattr(follower, "LOG_RANGE", 3)
+    reader = Ledger(behind(eth_getLogs=asked.append), job.ledger.address)
+    assert reader.history(job.number).posts == posts and len(asked) == 2

@@ -4,8 +4,10 @@ The events count only when they add up to the contract's own record at the same 
 """
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from fedlda.errors import InputError, ServiceError
@@ -97,15 +99,16 @@ class Follower:
     def _steps_until(self, tip: Head, span: int) -> Sequence[_Step] | None:
         node, old = self._node, self._tip
         if node.embedded and old:  # it has no replicas, and a call is slow on it
-            return self._extended(self._steps, old.number + 1, tip.number, span)
+            return [self._steps, *self._growing(self._steps, old.number + 1, tip.number, span)][-1]
         record = self._record_at(tip)
-        steps, first = self._steps, record["firstBlock"]
         if old and node.descends(tip, old):
-            first = old.number + 1
+            known, first = self._steps, old.number + 1
         else:
-            steps = ()
-        steps = self._extended(steps, first, record["lastBlock"], span)
-        if not steps or not _adds_up(last := steps[-1], record):
+            known, first = (), record["firstBlock"]
+        for steps in chain([known], self._growing(known, first, record["lastBlock"], span)):
+            if steps and _adds_up(last := steps[-1], record):
+                break
+        else:
             return None
         if steps[-1:] != self._steps[-1:] and node.block(last.block, tip).hash != last.block_hash:
             return None  # they are the logs of another fork
@@ -113,10 +116,18 @@ class Follower:
             self._check_clock(last.history, node.block(record["firstBlock"], tip))
         return steps
 
-    def _extended(self, steps: Sequence[_Step], first: int, last: int, span: int) -> list[_Step]:
-        contract, steps = self._contract, list(steps)
-        topics = [None, f"0x{self._number:064x}"]
-        for log in self._node.logs(self._address, topics, first, last, span):
+    def _growing(
+        self, known: Sequence[_Step], first: int, last: int, span: int
+    ) -> Iterator[Sequence[_Step]]:
+        """The steps as they would be if the logs so far were all, each time that more are found."""
+        topics, logs = [None, f"0x{self._number:064x}"], list[Any]()
+        for found in filter(None, self._node.logs(self._address, topics, first, last, span)):
+            logs = sorted(logs + found, key=itemgetter("blockNumber", "logIndex"))
+            yield self._extended(known, logs)
+
+    def _extended(self, known: Sequence[_Step], logs: Sequence[Any]) -> list[_Step]:
+        contract, steps = self._contract, list(known)
+        for log in logs:
             name = contract.event(log)[0]
             if steps:
                 history = contract.extend_history(steps[-1].history, log)

@@ -154,8 +154,8 @@ class Ledger:
         topics = [self.contract.topic("Created"), [f"0x{number:064x}" for number in numbers]]
 
         def request() -> dict[int, bool]:
-            logs = self.chain.logs(self.address, topics, first, last, last - first + 1)
-            events = (self.contract.event(log)[1] for log in logs)
+            ranges = self.chain.logs(self.address, topics, first, last, last - first + 1)
+            events = (self.contract.event(log)[1] for logs in ranges for log in logs)
             return {event["job"]: not event["scores"] for event in events}
 
         return self.chain.ask(request)

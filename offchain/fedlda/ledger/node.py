@@ -4,7 +4,6 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -28,6 +27,7 @@ LONGEST_STEP = 60  # a longer gap between two tries means that we were suspended
 _FIRST_PATIENCE = 5  # a wrong URL should not take so long to show
 _FRESH_SECONDS = 0.025
 _RANGE_RETRIES = 3
+_TOO_LARGE_OR_SLOW = (408, 413, 504)
 _LATEST_TIME = 10**11
 # What web3 raises for a failed request, and for a reply of the wrong shape.
 _BROKEN = (OSError, Web3Exception, ValueError, TypeError, LookupError, AttributeError)
@@ -79,8 +79,11 @@ class Node:
         seconds = min(max((time.monotonic() - since) / 20, 0.03), 1)
         with self._news:
             self._news.wait_for(lambda: self._stopped or mined not in (None, self.mined), seconds)
-            if self._stopped:
-                raise Stopped
+        self._heed_stop()
+
+    def _heed_stop(self) -> None:
+        if self._stopped:
+            raise Stopped
 
     def ask(self, request: Callable[[], Answer], patience: float | None = None) -> Answer:
         """Until it succeeds. If it asks more itself, any failure starts the whole of it again."""
@@ -156,26 +159,36 @@ class Node:
 
     def logs(
         self, address: Any, topics: list[Any], first: int, last: int, span: int
-    ) -> Iterator[Any]:
-        """In order, but not always all: the caller must check them."""
+    ) -> Iterator[list[Any]]:
+        """Range by range, from both ends inwards. Some may be left out: the caller must check.
+
+        A job that waits for days has its events at the two ends, so the caller can stop early.
+        """
+        from_first = True
         while first <= last:
-            end = min(last, first + span - 1)
+            span = min(span, last - first + 1)
+            start = first if from_first else last - span + 1
             try:
-                found = self._range({"address": address, "topics": topics}, first, end)
-            except Web3RPCError:
-                if end == first:
+                found = self._range({"address": address, "topics": topics}, start, start + span - 1)
+            except _BROKEN as error:
+                if span == 1 or not _may_be_too_wide(error):
                     raise
-                span = (end - first + 1) // 2  # nodes cap the range
+                span //= 2
+                self._heed_stop()
                 continue
-            yield from sorted(found, key=lambda log: (log["blockNumber"], log["logIndex"]))
-            first = end + 1
+            yield found
+            first, last = (first + span, last) if from_first else (first, last - span)
+            from_first = not from_first
 
     def _range(self, query: Any, first: int, last: int) -> list[Any]:
         """A long history takes many requests, so one that is lost does not start them all again."""
         asked = query | {"fromBlock": first, "toBlock": last}
         for _ in range(_RANGE_RETRIES):
-            with suppress(requests.RequestException, ValueError):
+            try:
                 return list(self.web3.eth.get_logs(asked))
+            except (requests.RequestException, ValueError) as error:
+                if _may_be_too_wide(error):
+                    raise
         return list(self.web3.eth.get_logs(asked))
 
     def call(
@@ -191,6 +204,13 @@ class Node:
             return bytes.fromhex(answer["result"].removeprefix("0x"))
 
         return self.ask(request)
+
+
+def _may_be_too_wide(error: BaseException) -> bool:
+    """Nodes cap a range of logs, and so do their proxies, by its size or by the time it takes."""
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return error.response.status_code in _TOO_LARGE_OR_SLOW
+    return isinstance(error, Web3RPCError | requests.ReadTimeout)
 
 
 def _revert_in(error: Any) -> Revert | None:
