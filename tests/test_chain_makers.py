@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from threading import Barrier
 
@@ -20,7 +21,8 @@ from fedlda.ledger import chain, follower, ledger, node, provider
 from fedlda.ledger.accounts import new_account, save_account
 from fedlda.ledger.chain import connect
 from fedlda.ledger.ledger import Ledger
-from helpers import cli
+from gateway import TOKEN, gateway
+from helpers import cli, until
 
 pytestmark = pytest.mark.nodes
 KEY = (b"k" * 32,)
@@ -164,3 +166,37 @@ def test_the_quiet_middle_of_a_long_job_is_not_read(job, anvil, behind, monkeypa
     monkeypatch.setattr(follower, "LOG_RANGE", 3)
     reader = Ledger(behind(eth_getLogs=asked.append), job.ledger.address)
     assert reader.history(job.number).posts == posts and len(asked) == 2
+
+
+@pytest.mark.parametrize("timeout", [FORTNIGHT, 3600])
+def test_a_waiting_member_sits_out_an_outage_while_the_deadline_is_far_off(
+    job, behind, monkeypatch, timeout
+):
+    job.again(timeout=timeout)
+    failures = []
+    waiter = Ledger(
+        behind(eth_getBlockByNumber=lambda *_: failures.pop() if failures else None),
+        job.ledger.address,
+    )
+    monkeypatch.setattr(node, "PATIENCE", 0)
+
+    def joined(history):
+        if not history.posts:
+            failures.extend([503] * 5)
+            job.ledger.post(job.accounts[AUDITOR], history.job, Phase.JOIN, b"", KEY)
+        return bool(history.posts)
+
+    with nullcontext() if timeout == FORTNIGHT else pytest.raises(ServiceError, match="HTTP 503"):
+        assert waiter.wait(job.accounts[BANK], job.number, joined).posts and not failures
+
+
+def test_a_long_wait_costs_three_requests_every_five_seconds(job, anvil, stack):
+    asked = []
+    url = stack.enter_context(gateway(anvil, lambda call: asked.append(call["method"])))
+    waiter = Ledger(connect(url, TOKEN), job.ledger.address)
+    waiter.history(job.number)
+    nodes.rpc(anvil, "anvil_mine", "0x3", "0x0")
+    asked.clear()
+    until(lambda: waiter.history(job.number) and "eth_call" in asked)
+    assert sorted(asked) == ["eth_call", "eth_getBlockByNumber", "eth_getBlockByNumber"]
+    assert [node.pause_after(waited) for waited in (0, 10, 300, FORTNIGHT)] == [0.03, 0.5, 1, 5]

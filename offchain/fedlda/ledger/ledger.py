@@ -18,13 +18,14 @@ from fedlda.ledger import abi
 from fedlda.ledger.abi import Contract, Revert
 from fedlda.ledger.chain import STUCK, Chain, Wait
 from fedlda.ledger.follower import Follower, Reading
-from fedlda.ledger.node import LOG_RANGE, Doubt, Head
+from fedlda.ledger.node import LOG_RANGE, Doubt, Head, Unusable
 
 DEPLOY_GAS = 3_500_000
 CALL_GAS = 300_000
 WORD_GAS = 25_000
 MEMBER_GAS = 50_000
 MEMBER_BUDGET = 4_000_000  # more than any one member uses in a job
+_TIME_TO_MEND = 3600  # seconds before a deadline at which a member gives up on its node
 _PAGE = 256  # jobs in one search of the logs
 _RACES = ("WrongPhase", "NotDue", "Ended", "NotLate")
 
@@ -216,11 +217,19 @@ class Ledger:
         """Until the condition holds or the job ends; meanwhile, see that `send` is on the chain.
 
         If a reorganisation undoes posts, each member sends its own again before anyone goes on.
+        A member that only waits sits out its node's failure for as long as the deadline is far off.
         """
         quiet_since, posts, nudged = time.monotonic(), 0, 0.0
+        idle_until = 0
         while True:
-            mined, reading = self.chain.mined, self._read(number)
+            try:
+                mined, reading = self.chain.mined, self._read(number)
+            except Unusable:
+                if send or self.now() >= idle_until:
+                    raise
+                continue
             history = reading.history
+            idle_until = history.deadline - _TIME_TO_MEND
             if len(history.posts) != posts:  # others tend to follow soon
                 quiet_since, posts = time.monotonic(), len(history.posts)
             if (not reading.undone and until(history)) or not history.running:

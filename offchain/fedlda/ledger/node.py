@@ -39,6 +39,10 @@ class Stopped(Exception):
     """The process that shares this connection is giving up."""
 
 
+class Unusable(ServiceError):
+    """The node has failed for as long as our patience lasts."""
+
+
 class Doubt(Exception):
     """The node's replies do not fit together, and may when we ask again."""
 
@@ -49,6 +53,11 @@ class Head:
     time: int
     hash: bytes
     parent: bytes
+
+
+def pause_after(waited: float) -> float:
+    """A twentieth of the wait so far, up to 1 s. After five minutes it grows again, up to 5 s."""
+    return max(min(waited / 20, 1), min(waited / 300, 5), 0.03)
 
 
 class Node:
@@ -76,7 +85,7 @@ class Node:
 
     def pause(self, since: float, mined: int | None = None) -> None:
         """Sleep a little, and longer as the wait drags on; but wake when `mined` is out of date."""
-        seconds = min(max((time.monotonic() - since) / 20, 0.03), 1)
+        seconds = pause_after(time.monotonic() - since)
         with self._news:
             self._news.wait_for(lambda: self._stopped or mined not in (None, self.mined), seconds)
         self._heed_stop()
@@ -97,7 +106,7 @@ class Node:
             except Expired as expired:
                 failure: ServiceError = expired
             except (Doubt, *_BROKEN) as error:
-                failure = ServiceError(
+                failure = Unusable(
                     f"Cannot use the chain at {self.name} ({_cause(error)}).",
                     "Check the node and `rpc`, then run again.",
                 )
