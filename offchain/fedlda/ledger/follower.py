@@ -38,7 +38,10 @@ class Reading:
     undone: Mapping[tuple[Phase, int], Post]  # posts that we saw, and that the chain has lost
 
 
-def _adds_up(step: _Step, record: Mapping[str, Any]) -> bool:
+def _adds_up(steps: Sequence[_Step], record: Mapping[str, Any]) -> bool:
+    if not steps:
+        return False
+    step = steps[-1]
     history, job = step.history, step.history.job
     begun = [phase for phase in job.turns if phase <= history.stage]
     owed = [(phase, seat) for phase in begun if phase < history.stage for seat in job.due(phase)]
@@ -106,10 +109,12 @@ class Follower:
         else:
             known, first = (), record["firstBlock"]
         for steps in chain([known], self._growing(known, first, record["lastBlock"], span)):
-            if steps and _adds_up(last := steps[-1], record):
+            # A stopped job's record does not tell its last phase, so all its blocks are read.
+            if record["stage"] <= Phase.DONE and _adds_up(steps, record):
                 break
-        else:
+        if not _adds_up(steps, record):
             return None
+        last = steps[-1]
         if steps[-1:] != self._steps[-1:] and node.block(last.block, tip).hash != last.block_hash:
             return None  # they are the logs of another fork
         if not old:
