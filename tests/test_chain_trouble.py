@@ -20,7 +20,7 @@ from fedlda.ledger import abi, chain, node
 from fedlda.ledger.accounts import new_account
 from fedlda.ledger.chain import connect
 from fedlda.ledger.ledger import Ledger
-from gateway import TOKEN, gateway
+from gateway import gateway
 from helpers import people, split, until
 
 pytestmark = pytest.mark.nodes
