@@ -15,7 +15,7 @@ from fedlda.agents.scoring import score
 from fedlda.agents.training import Holding, train
 from fedlda.agents.workplace import Observer, Workplace
 from fedlda.compute import open_executor
-from fedlda.errors import FedldaError
+from fedlda.errors import FedldaError, Unexpected
 from fedlda.jobs.terms import Terms
 from fedlda.ledger.accounts import new_account
 from fedlda.ledger.embedded import EmbeddedProvider
@@ -34,7 +34,7 @@ SOON = Patience(5, 5)
 acting = threading.local()  # `acting.seat` is the member whose agent runs on this thread
 
 
-class Crash(BaseException):
+class Crash(SystemExit):
     """Ends an agent where it stands. The bench starts it again."""
 
 
@@ -114,6 +114,8 @@ class Bench:
                     return self.act(seat)
                 except Crash:
                     continue
+                except Unexpected:
+                    raise
                 except FedldaError as error:
                     return error
                 except BaseException:

@@ -239,7 +239,7 @@ def test_processes_that_share_a_key_get_a_job_each(partners, model, stack, tmp_p
 def test_a_job_that_cannot_be_resumed_is_withdrawn(partners, model, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "fedlda")
     monkeypatch.setattr(ledgers.Ledger, "post", lambda *_: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(fedlda.JobFailed, match="ZeroDivisionError"):
         partners.score(model, batch(1))
     assert partners.refused(partners.newest()) is Reason.OTHER
     assert f"Job {partners.newest()} of contract" in caplog.text

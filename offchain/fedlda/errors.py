@@ -3,6 +3,7 @@
 A message names a setting by its Python keyword, in backticks. The command line shows it as a flag.
 """
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
@@ -108,6 +109,10 @@ class JobFailed(FedldaError):
     """The job ended as Failed or Disputed."""
 
 
+class Unexpected(JobFailed):
+    """A defect in fedlda or a library stopped our agent, which ended the job if it still ran."""
+
+
 class BadPayload(FedldaError):
     """Bytes from another member are wrong. `blaming` adds who sent them."""
 
@@ -127,6 +132,13 @@ class MemberFault(FedldaError):
 def counted(number: int, noun: str) -> str:
     plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
     return f"{number:,} {noun if number == 1 else plural}"
+
+
+def place_of(error: BaseException) -> str:
+    """The text of an unexpected error could hold a row or a secret, so only this is told."""
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    places = ", ".join(f"{frame.filename.rsplit('/')[-1]}:{frame.lineno}" for frame in frames)
+    return f"{type(error).__name__} at {places}"
 
 
 @contextmanager

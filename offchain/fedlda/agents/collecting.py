@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from threading import Thread
 
 from fedlda.agents import solving
 from fedlda.agents.inbox import Inbox
 from fedlda.agents.member import Member
-from fedlda.errors import MemberFault, ServiceError
 from fedlda.jobs.phases import INITIATOR, Phase
 
 Fetch = Callable[[Inbox, int], object]
@@ -34,8 +34,8 @@ def _collect(member: Member, phase: Phase, fetch: Fetch, *groups: Iterable[int])
         while awaited:
             for sender in member.await_post(phase, awaited):
                 # A daemon, so that it holds nobody up if the job ends or the agent is stopped.
-                given = fetch, member.inbox.hurried(), sender
-                fetching.append(Thread(target=_try, args=given, name="fetch", daemon=True))
+                attempt = partial(_try, fetch, member.inbox.hurried(), sender)
+                fetching.append(Thread(target=attempt, name="fetch", daemon=True))
                 fetching[-1].start()
                 awaited.remove(sender)
     member.reach(ours)
@@ -48,5 +48,5 @@ def _try(fetch: Fetch, inbox: Inbox, sender: int) -> None:
 
     The real reading judges, and gives the sender its full time.
     """
-    with suppress(MemberFault, ServiceError):
+    with suppress(Exception):
         fetch(inbox, sender)

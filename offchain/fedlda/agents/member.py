@@ -7,6 +7,7 @@ from eth_account.signers.local import LocalAccount
 
 from fedlda.agents.folder import Folder, Journalled
 from fedlda.agents.inbox import Inbox
+from fedlda.agents.unexpected import ending_if_unexpected
 from fedlda.agents.workplace import Workplace
 from fedlda.errors import InputError, JobFailed, MemberFault, Reason, Refusal
 from fedlda.jobs.history import History
@@ -136,10 +137,11 @@ class Member:
         """Join; end the job for everyone if it cannot go on; and leave only when it is Done."""
         job, ledger = self.job, self.workplace.ledger
         try:
-            self.post(Phase.JOIN, lambda _: join.send_key(self.me))
-            self.reach(Phase.MASKS)
-            join.check_keys(self.me, self.inbox.keys())
-            yield
+            with ending_if_unexpected(ledger, self._account, job):
+                self.post(Phase.JOIN, lambda _: join.send_key(self.me))
+                self.reach(Phase.MASKS)
+                join.check_keys(self.me, self.inbox.keys())
+                yield
             self.reach(Phase.DONE)
         except MemberFault as fault:
             ended = self._see(ledger.complain(self._account, job, fault.accused, fault.reason))

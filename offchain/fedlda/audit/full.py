@@ -8,10 +8,11 @@ import numpy as np
 
 from fedlda.agents import solving
 from fedlda.agents.inbox import Inbox
+from fedlda.agents.unexpected import OWN_TROUBLE
 from fedlda.audit import agreement
 from fedlda.audit.findings import Check, failed, passed
 from fedlda.compute.executor import Executor
-from fedlda.errors import MemberFault, Reason, Refusal
+from fedlda.errors import FedldaError, MemberFault, Reason, Refusal, place_of
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.jobs.terms import Terms
 from fedlda.maths.arrays import Floats
@@ -83,6 +84,14 @@ class Replay:
             unsolvable = name not in ("payloads", "match", "result hash")
         except Refusal:
             unsolvable = True
+        except (FedldaError, *OWN_TROUBLE):
+            raise
+        except Exception as error:
+            # The defect that ended a job may meet us too. Any other job's verdict waits for a mend.
+            if not history.complaint or history.complaint.accused:
+                raise
+            cause = f"An unexpected error stopped the audit: {place_of(error)}."
+            self.checks.append(failed("replay", job, (), cause))
         if unsolvable and (Phase.SOLVE, job.coordinator) in history.posts:
             self.judge("result", False, "", "A result was published from input that gives none.")
         return self

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from dask.delayed import delayed
 from distributed import Client, KilledWorker, wait
-from distributed.client import FutureCancelledError
+from distributed.client import ClosedClientError, FutureCancelledError
 
 from fedlda.compute.executor import Held, Output, Tracker
 from fedlda.errors import ServiceError
@@ -55,6 +55,15 @@ def _failed(cause: object) -> ServiceError:
     return ServiceError(f"The Dask cluster failed: {cause}", "Check its workers, and run again.")
 
 
+@contextmanager
+def _as_own_trouble() -> Iterator[None]:
+    """At once, or an agent would take it for a defect, and end a job that it can resume."""
+    try:
+        yield
+    except (KilledWorker, FutureCancelledError, ClosedClientError, TimeoutError) as error:
+        raise _failed(error) from None
+
+
 @dataclass
 class Cluster:
     client: Any
@@ -68,8 +77,10 @@ class Cluster:
 
         def results() -> Iterator[Output]:
             while futures:
-                self._await(futures[0])
-                yield futures.pop(0).result()
+                with _as_own_trouble():
+                    self._await(futures[0])
+                    result = futures.pop(0).result()
+                yield result
 
         return self.track(results(), len(futures), label)
 
@@ -95,7 +106,8 @@ class Cluster:
         # Everything goes into the graph, not straight to a worker, so a lost result is made again.
         shared = delayed(_Work(work), name=f"work-{uuid4().hex}", traverse=False)
         rows = zip(*arguments, strict=True)
-        return list(self.client.compute([delayed(_run)(shared, *row) for row in rows]))
+        with _as_own_trouble():
+            return list(self.client.compute([delayed(_run)(shared, *row) for row in rows]))
 
     def arrange(
         self, pieces: Sequence[Held], sizes: Sequence[int], rows: Indices, span_rows: int
@@ -124,9 +136,8 @@ def cluster(address: str, track: Tracker) -> Iterator[Cluster]:
         except (OSError, ValueError, TypeError) as error:
             raise ServiceError(f"Cannot reach the Dask scheduler: {error}") from None
         try:
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+            with _as_own_trouble():
+                client.wait_for_workers(1, timeout=WORKER_SECONDS)
             yield Cluster(client, track)
-        except (KilledWorker, FutureCancelledError, TimeoutError) as error:
-            raise _failed(error) from None
         finally:
             client.close()

@@ -9,8 +9,9 @@ from eth_account.signers.local import LocalAccount
 from fedlda.agents.coordinator import coordinate
 from fedlda.agents.erasure import erase_if_ended
 from fedlda.agents.folder import ENDING, MODEL, SECRET
+from fedlda.agents.unexpected import OWN_TROUBLE
 from fedlda.agents.workplace import Workplace
-from fedlda.errors import InputError, JobFailed, Reason, Refusal, ServiceError
+from fedlda.errors import InputError, JobFailed, Reason, Refusal
 from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR, Phase
@@ -28,8 +29,6 @@ from fedlda.tasks.formats import read_model
 from fedlda.tasks.organisation import hold_data
 from fedlda.tasks.seating import Seated
 
-# Our own nodes, files or memory failed. The job stands, and we try again.
-_PASSING = (ServiceError, OSError, MemoryError)
 _LONGEST_RETRY_DAYS = 30
 
 
@@ -129,7 +128,7 @@ class Duty:
                 self.log(failure.message)
         except Exception as error:
             given_up = ledger.now() > history.deadline + _LONGEST_RETRY_DAYS * DAY
-            if self.station.stopping.on(error) or (isinstance(error, _PASSING) and not given_up):
+            if self.station.stopping.on(error) or (isinstance(error, OWN_TROUBLE) and not given_up):
                 raise
             reason = Reason.OWN_DATA if isinstance(error, InputError) else Reason.OTHER
             return Refusal(error.reason if isinstance(error, Refusal) else reason, cause_of(error))

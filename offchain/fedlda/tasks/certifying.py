@@ -1,6 +1,5 @@
 """The auditor's whole job: keep the payloads, audit at the end, and post its verdict."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from eth_account.signers.local import LocalAccount
@@ -8,7 +7,7 @@ from eth_account.signers.local import LocalAccount
 from fedlda.agents.auditor import observe
 from fedlda.agents.workplace import Workplace
 from fedlda.audit.certificate import CERTIFICATE, Certificate, certify
-from fedlda.errors import InputError, JobFailed, ServiceError
+from fedlda.errors import InputError, JobFailed, ServiceError, Unexpected
 from fedlda.files import read_json, write_json
 from fedlda.jobs.history import History
 from fedlda.tasks.auditing import audit_job
@@ -17,9 +16,20 @@ from fedlda.tasks.auditing import audit_job
 def audit_to_verdict(
     workplace: Workplace, account: LocalAccount, history: History, out: Path
 ) -> Certificate:
-    ledger, number, path = workplace.ledger, history.job.number, out / CERTIFICATE
-    with suppress(JobFailed):  # a job that failed is audited too
+    try:
         observe(workplace, account, history, out)
+    except Unexpected:
+        _give_verdict(workplace, account, history.job.number, out)
+        raise
+    except JobFailed:
+        pass  # a job that failed is audited too
+    return _give_verdict(workplace, account, history.job.number, out)
+
+
+def _give_verdict(
+    workplace: Workplace, account: LocalAccount, number: int, out: Path
+) -> Certificate:
+    ledger, path = workplace.ledger, out / CERTIFICATE
     history = ledger.history(number)
     if not path.exists():
         if history.verdict:

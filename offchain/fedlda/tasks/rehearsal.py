@@ -17,6 +17,7 @@ from fedlda.agents.coordinator import coordinate
 from fedlda.agents.erasure import erasing_secret
 from fedlda.agents.outputs import write_findings, write_rows
 from fedlda.agents.training import Holding, Outcome, train
+from fedlda.agents.unexpected import ending_if_unexpected
 from fedlda.agents.workplace import Observer, Workplace
 from fedlda.compute.executor import Executor
 from fedlda.encoding.model import Model
@@ -94,8 +95,12 @@ def rehearse(
         partial(coordinate, workplace, accounts[-2], history, member_folder(out, CHECKERS[0])),
         partial(observe, workplace, accounts[-1], history, member_folder(out, CHECKERS[1])),
     ]
+    guarded = [
+        ending_if_unexpected(ledger, account, history.job)(agent)
+        for account, agent in zip(accounts, agents, strict=True)
+    ]
     try:
-        *outcomes, solved, _ = _play(chain, agents, [*names, *CHECKERS])
+        *outcomes, solved, _ = _play(chain, guarded, [*names, *CHECKERS])
     finally:
         if embedded:
             (out / RECORD).parent.mkdir()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from eth_account.signers.local import LocalAccount
 
 from fedlda.agents.member import seat_of
+from fedlda.agents.unexpected import ending_if_unexpected
 from fedlda.agents.workplace import Observer, Workplace
 from fedlda.compute import open_executor
 from fedlda.jobs.history import History
@@ -39,5 +40,8 @@ def seated(
     if Phase.SOLVE in job.turns:
         observer.notice(job.terms.promise())
     store = services.kubo()
-    with open_executor(services.scheduler, observer.track) as executor:
+    with (
+        open_executor(services.scheduler, observer.track) as executor,
+        ending_if_unexpected(ledger, account, job),
+    ):
         yield Seated(Workplace(ledger, store, executor, observer), account, history, seat)

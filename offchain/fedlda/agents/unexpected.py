@@ -1,0 +1,31 @@
+"""An error that nobody foresaw ends the job, so that nobody waits for us or is named as late."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from eth_account.signers.local import LocalAccount
+
+from fedlda.errors import FedldaError, Reason, ServiceError, Unexpected, place_of
+from fedlda.jobs.job import Job
+from fedlda.ledger.node import Stopped
+
+if TYPE_CHECKING:
+    from fedlda.ledger.ledger import Ledger
+
+# Our own nodes, disk or memory failed. The job stands, and can be resumed.
+OWN_TROUBLE = (ServiceError, OSError, MemoryError)
+_INTERRUPTIONS = (KeyboardInterrupt, SystemExit, GeneratorExit, Stopped)
+
+
+@contextmanager
+def ending_if_unexpected(ledger: "Ledger", account: LocalAccount, job: Job) -> Iterator[None]:
+    try:
+        yield
+    except (FedldaError, *OWN_TROUBLE, *_INTERRUPTIONS):
+        raise
+    except BaseException as error:  # a panic in Polars is no `Exception`
+        ended = ledger.complain(account, job, (), Reason.OTHER)
+        whom = job.describe(job.members.index(account.address))
+        said = f"An unexpected error stopped {whom}: {place_of(error)}."
+        raise Unexpected(said, ended.describe()) from error
