@@ -335,6 +335,8 @@ def test_earlier_jobs_add_up_even_one_that_was_stopped_in_solve(bench, monkeypat
     job.scoring().play()
     corrupt(monkeypatch, COORDINATOR, solve, "solve", stop)
     job.again(epsilon=4).play()
-    assert "2 earlier jobs" in spending() and f"{budget.combined([4] * 3):.3g}" in spending()
+    assert (
+        "2 earlier jobs" in spending() and f"{budget.combined([4] * 3) + 0.005:.2f}" in spending()
+    )
     job.again()
     assert "nothing is promised" in spending()

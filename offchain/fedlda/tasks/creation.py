@@ -1,5 +1,6 @@
 """Creating a job between organisations."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -39,7 +40,8 @@ def describe_spending(
     if None in (epsilons := [*earlier, terms.epsilon]):
         return f"{said} nothing is promised of people who are in all of them, since one is exact."
     total = budget.combined(filter(None, epsilons))
+    spent, guessed = math.ceil(100 * total) / 100, math.ceil(100 * budget.best_guess(total))
     return (
-        f"{said} this adds up to epsilon {total:.3g} for people who are in all of them: a guess at "
-        f"even odds is right at most {budget.best_guess(total):.0%} of the time."
+        f"{said} this adds up to epsilon {spent:g} for people who are in all of them: a guess at "
+        f"even odds is right at most {guessed}% of the time."
     )
