@@ -1,7 +1,7 @@
 """The checks that need no key."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -60,8 +60,8 @@ def check_blocks(
     history: History, store: BlockStore, executor: Executor
 ) -> tuple[list[Check], bool]:
     """Also says whether any payload is gone."""
-    # The auditor has seen them all, so a payload that is gone now was erased, and accuses nobody.
-    certified = bool(history.verdict and history.verdict.passed)
+    # No verdict is given before the auditor has seen them all, so any that is gone was erased.
+    certified = bool(history.verdict)
     patience = _AFTER_VERDICT if certified else PATIENCE
 
     def sizes_of(post: Post) -> list[int] | MemberFault:
@@ -106,8 +106,8 @@ def check_verdict(history: History) -> list[Check]:
     return [Check("verdict", verdict.passed, said)]
 
 
-def check_complaints(history: History, shown: Collection[str], full: bool) -> Check:
-    """`shown` are the addresses that the other checks have named."""
+def check_complaints(history: History, others: Iterable[Check], full: bool) -> Check:
+    """Each of the `others` that names members shows that one of them lied, and no more."""
     job, complaint, name = history.job, history.complaint, "complaints"
     if complaint is None:
         return passed(name, "There are none.")
@@ -116,10 +116,13 @@ def check_complaints(history: History, shown: Collection[str], full: bool) -> Ch
         return failed(name, job, (), said)
     if not all(map(history.joined, accused)):
         return failed(name, job, [complaint.sender], f"{said} It accuses one that never joined.")
-    if borne_out := [seat for seat in accused if job.members[seat] in shown]:
+    suspects = [{*map(job.members.index, check.accused)} for check in others]
+    if borne_out := [seat for group in suspects if group <= {*accused} for seat in group]:
         return failed(name, job, borne_out, f"{said} The evidence bears this out.")
+    if either := [seat for group in suspects if group & {*accused} for seat in group]:
+        return failed(name, job, either, f"{said} The evidence shows a lie, but not whose.")
     # Another member's fault may have stopped the audit short of what the complaint is about.
-    cleared = full and set(shown) <= {job.members[complaint.sender]}
+    cleared = full and all(group <= {complaint.sender} for group in suspects)
     if cleared and complaint.reason in _DECIDABLE:
         return failed(name, job, [complaint.sender], f"{said} The evidence shows no such fault.")
     if cleared and complaint.reason is Reason.JOINT_SUM:

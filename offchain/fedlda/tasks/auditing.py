@@ -41,7 +41,7 @@ def audit_job(
         replay = replaying(replaying.reader(store, me, history, public.PATIENCE), executor)
 
     blocks, lacks = public.check_blocks(history, store, executor)
-    if lacks and all(check.ok for check in blocks):
+    if lacks and history.verdict:
         replay = None  # the payloads are erased, and the certificate stands for them
     checks = [
         passed("contract code", f"{ledger.address} holds the fedlda contract."),
@@ -49,9 +49,8 @@ def audit_job(
         *blocks,
         *(replay.run().checks if replay else ()),
     ]
-    shown = {address for check in checks for address in check.accused}
     result_hash = ledger.result_hash(job.terms.scores or number)
-    checks.append(public.check_complaints(history, shown, full=bool(replay)))
+    checks.append(public.check_complaints(history, checks, full=bool(replay)))
     checks.append(public.check_confirmations(history, ledger.phase(number), result_hash))
     checks += public.check_verdict(history)
 
