@@ -73,8 +73,9 @@ class Certificate(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_on
         lines = [
             f"Job {self.job} of contract {self.contract} is {self.status}. Verdict: {self.verdict}."
         ]
+        lines.append(f"Members: {', '.join(f'{role} {at}' for role, at in self.members.items())}")
         if self.stopped_by:
-            lines.append(f"  It was stopped by {', '.join(self.stopped_by)}.")
+            lines.append(f"It was stopped by {', '.join(self.stopped_by)}.")
         lines += [f"  FAIL  {check.name}: {check.detail}" for check in self.checks if not check.ok]
         if self.has_shares:
             lines.append("Shares: " + ", ".join(f"{p.name} {p.share:.0%}" for p in self.parties))
