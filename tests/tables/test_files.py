@@ -130,6 +130,37 @@ def test_unpacking_has_a_limit(saved, monkeypatch):
         read(saved(gzip.compress(TEXT)))
 
 
+def test_unpacking_past_a_cap_on_memory_is_a_message(saved):
+    program = """
+import resource, sys
+from fedlda import InputError
+from fedlda.tables import containers, options
+data = open(sys.argv[1], "rb").read()
+cap = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + (64 << 20)
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+try:
+    containers.read_sheet(data, options.Options(("id",)))
+except InputError as error:
+    print(error)
+"""
+    path = saved(gzip.compress(bytes(1 << 20)) * 5000)
+    done = subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True)
+    assert "more than memory holds" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize("step", [7, 1 << 20])
+@pytest.mark.parametrize("kind", [gzip, bz2, lzma])
+def test_several_streams_are_read_whole_or_refused(saved, clean, monkeypatch, kind, step):
+    monkeypatch.setattr(containers, "_STEP", step)
+    cut = TEXT.index(b"\n", 999) + 1
+    empty, first, second = map(kind.compress, (b"", TEXT[:cut], TEXT[cut:]))
+    for whole in (empty + first + second, first + bytes(12) + second + bytes(512)):
+        assert content(read(saved(whole), LABELLED)) == clean
+    for rest in (b"?" + second[1:], b"junk" + second, second[:3], second[:-9]):
+        with pytest.raises(InputError, match="damaged or cut short"):
+            read(saved(first + rest))
+
+
 @pytest.mark.parametrize("name", ["-", "/dev/stdin"])
 def test_a_pipe(name):
     command = [sys.executable, "-m", "fedlda", "check", name, "--id", "id"]

@@ -7,7 +7,8 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from fedlda.errors import InputError
@@ -20,11 +21,7 @@ MAX_UNPACKED_BYTES = 4 << 30
 _ZIP = b"PK\x03\x04"
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
-_COMPRESSIONS: dict[bytes, Callable[[io.BytesIO], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9]1AY": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-}
+_STEP = 1 << 20  # bytes
 _SAVE = "Save the table as CSV, Parquet or .xlsx."
 _NOT_READ = {
     rb"(?i)(\xef\xbb\xbf)?\s*(<(!doctype|html|head|meta|body|table|style|div)\b|mime-version:)": (
@@ -64,9 +61,12 @@ def read_sheet(data: bytes, options: Options) -> Sheet:
 
 
 def _unpacked(data: bytes) -> bytes:
-    for start, opened in _COMPRESSIONS.items():
-        if re.match(start, data):
-            return _read_all(opened(io.BytesIO(data)))
+    if data.startswith(b"\x1f\x8b"):
+        return _joined(_steps(gzip.open(io.BytesIO(data))))
+    if re.match(rb"BZh[1-9](1AY|\x17rE)", data):
+        return _joined(_streams(data, bz2.BZ2Decompressor))
+    if data.startswith(b"\xfd7zXZ"):
+        return _joined(_streams(data, partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)))
     if not data.startswith(_ZIP):
         return data
     archive = zipfile.ZipFile(io.BytesIO(data))
@@ -78,14 +78,35 @@ def _unpacked(data: bytes) -> bytes:
             f"It is a zip archive of {len(files)} files.",
             "Unpack it, and name the table's file or folder.",
         )
-    return _read_all(archive.open(files[0]))
+    return _joined(_steps(archive.open(files[0])))
 
 
-def _read_all(stream: Any) -> bytes:
-    whole = io.BytesIO()
-    while whole.write(stream.read(1 << 24)):
-        if whole.tell() > MAX_UNPACKED_BYTES:
-            raise InputError(
-                f"It unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB, the limit.", "Unpack it first."
-            )
-    return whole.getvalue()
+def _steps(file: Any) -> Iterator[bytes]:
+    return iter(partial(file.read, _STEP), b"")
+
+
+def _streams(data: bytes, decompressor: Callable[[], Any]) -> Iterator[bytes]:
+    """`bz2.open` and `lzma.open` stop in silence at a later stream that they cannot begin."""
+    steps, rest = _steps(io.BytesIO(data)), b""
+    while rest := rest or next(steps, b""):
+        if rest := rest.lstrip(b"\0"):  # padding
+            stream = decompressor()
+            while not stream.eof:
+                if stream.needs_input and not (rest := rest or next(steps, b"")):
+                    raise EOFError("it ends inside a stream")
+                yield stream.decompress(rest, _STEP)
+                rest = b""
+            rest = stream.unused_data
+
+
+def _joined(steps: Iterator[bytes]) -> bytes:
+    limit = f"the limit of {MAX_UNPACKED_BYTES >> 30} GiB"
+    try:
+        with io.BytesIO() as whole:
+            for step in steps:
+                if whole.write(step) and whole.tell() > MAX_UNPACKED_BYTES:
+                    raise InputError(f"It unpacks to more than {limit}.", "Unpack it first.")
+            return whole.getvalue()
+    except MemoryError:
+        hint = "Split it into a folder of files, or save it as Parquet."
+        raise InputError(f"It unpacks to more than memory holds, or than {limit}.", hint) from None
