@@ -60,7 +60,8 @@ def read_delimited(data: bytes, options: Options) -> Sheet:
     if layout.separator == ";" and not _POINT.search(seen):
         open_marks += "."  # semicolons go with decimal commas, and then a point marks thousands
     commas = (
-        options.decimal == "comma"
+        options.commas
+        or options.decimal == "comma"
         or re.search(r"\d,\d", seen)
         or any(column.notation.reading == "comma" for column in options.trained or ())
     )

@@ -55,6 +55,8 @@ class Options:
     classes: tuple[str, ...] = ()  # as the model spells them
     # The options are meant for several files, so a name may belong to another of them.
     shared: bool = False
+    # Some number has a comma, so no text may be taken for a number before all of it is seen.
+    commas: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, "point", "comma"):

@@ -29,6 +29,7 @@ class Overview:
     origin: str
     selection: Selection
     typed: bool
+    plain_numbers: bool
     open_marks: str
     id_names: list[str]
     id_types: list[pl.DataType]
@@ -93,6 +94,7 @@ def read_piece(options: Options, piece: Piece) -> Contents:
             piece.origin,
             chosen,
             sheet.typed,
+            sheet.plain_numbers,
             sheet.open_marks,
             [sheet.header[place].strip() for place in chosen.ids],
             partition.ids.dtypes,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
 
@@ -24,7 +24,7 @@ from fedlda.tables.labels import merge_labels
 from fedlda.tables.options import Options, fold
 from fedlda.tables.pieces import Overview, read_piece
 from fedlda.tables.placeholders import find_placeholders
-from fedlda.tables.sources import Source, name_of, naming, pieces_of
+from fedlda.tables.sources import Piece, Source, name_of, naming, pieces_of
 from fedlda.tables.survey import Findings
 
 
@@ -70,9 +70,7 @@ def read_table(source: Source, options: Options, executor: Executor) -> Table:
     notices: list[str] = []
     pieces = pieces_of(source, notices.append)
     origin = pieces[0].origin if len(pieces) == 1 else str(getattr(source, "name", source))
-    contents = executor.keep(partial(read_piece, options), pieces)
-    reading = f"Reading {name_of(source)}"
-    overviews = list(executor.map(attrgetter("overview"), contents, label=reading))
+    contents, overviews = _read_pieces(pieces, options, executor, f"Reading {name_of(source)}")
     first, sizes = overviews[0], [len(overview.key_hashes) for overview in overviews]
     _check_parts_agree(overviews)
     with naming(origin):
@@ -116,6 +114,19 @@ def read_table(source: Source, options: Options, executor: Executor) -> Table:
     with naming(origin):
         _drop_repeats(table, np.concatenate([overview.key_hashes for overview in overviews]))
     return table
+
+
+def _read_pieces(
+    pieces: Sequence[Piece], options: Options, executor: Executor, label: str
+) -> tuple[list[Held], list[Overview]]:
+    """A text file's first rows suggest how to read it. A comma anywhere later overrules them."""
+    contents = executor.keep(partial(read_piece, options), pieces)
+    overviews = list(executor.map(attrgetter("overview"), contents, label=label))
+    traits = {trait for one in overviews for found in one.findings for trait in found.firsts}
+    if traits & {"comma", "open ,"} and any(one.plain_numbers for one in overviews):
+        del contents
+        return _read_pieces(pieces, replace(options, commas=True), executor, label)
+    return contents, overviews
 
 
 def _check_parts_agree(overviews: Sequence[Overview]) -> None:
