@@ -22,3 +22,59 @@ def test_a_decimal_comma_counts_wherever_it_first_stands(saved, tmp_path, at, se
     saved(lines(header, rows[:150]), "parts/0.csv")
     saved(lines(header, rows[150:]), "parts/1.csv")
     assert values(read(tmp_path / "parts")) == [1234] * 300
+
+
+def before_format_3(columns):
+    return tuple(
+        replace(it, notation=msgspec.structs.replace(it.notation, percent=False, binding=False))
+        for it in columns
+    )
+
+
+def test_the_mark_of_training_decides_unless_the_file_was_saved_in_another_way(saved):
+    trained = tuple(read(saved("id\ta\tb\tc\n1\t1.5\t2,5\t3\n")).columns)
+    assert values(read(saved("id\ta\tb\tc\n1\t1.234\t2,5\t3\n"), trained=trained)) == [1.234]
+    assert values(read(saved("id;a;b;c\n1;1,5;2,5;3,5\n"), trained=trained)) == [1.5]
+    changed = saved("id\ta\tb\tc\n1\t1.234\t2,5\t3,5\n")
+    with pytest.raises(InputError, match=r"'a', '1\.234' on line 2 may hold decimals or thousands"):
+        read(changed, trained=trained)
+    assert values(read(changed, trained=trained, decimal="comma")) == [1234]
+    assert values(read(changed, trained=before_format_3(trained))) == [1234]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "sign", "value"), [("12.5%", "12.5", "no", 12.5), ("12.5", "12.5%", "a", 0.125)]
+)
+def test_a_percent_sign_is_on_every_cell_or_on_none(column, old, new, sign, value):
+    trained = tuple(column([old, "0", ""]).columns)
+    assert values(column([old, "0"], trained=trained)) == values(column([old, "0"]))
+    with pytest.raises(InputError, match=f"'x', '{new}' on line 3 has {sign} percent sign"):
+        column(["0", new], trained=trained)
+    with pytest.raises(InputError, match=r"'12\.5' on line \d has no percent sign, unlike '12\.5%"):
+        column([old, new])
+    assert values(column([new], trained=before_format_3(trained))) == [value]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["£5", "5 GBP", "£5 GBP"],
+        ["$5", "5 CAD", "C$5", "CAD $5"],
+        ["¥5", "5 JPY", "5円"],
+        ["5 RMB", "¥5", "5元", "CNY 5"],
+    ],
+)
+def test_a_sign_and_its_own_code_are_one_currency(column, cells):
+    trained = tuple(column(cells).columns)
+    assert values(column(cells)) == values(column(cells, trained=trained)) == [5] * len(cells)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["5 CNY", "5 JPY"], ["¥5", "5元", "5円"], ["$5", "US$5", "5 CAD"], ["5", "£5 USD"]],
+)
+def test_currencies_that_share_a_sign_are_not_one(column, cells):
+    with pytest.raises(InputError, match="another currency"):
+        column(cells)
+    with pytest.raises(InputError, match="another currency"):
+        column(cells[-1:], trained=tuple(column(cells[:-1]).columns))

@@ -24,11 +24,14 @@ KEY = bytes(range(32))
 AMOUNT, GRADE = Column("amount", "number"), Column("Grade", "category", ("a", "b"))
 COLUMNS = [
     Column("x", "number"),
-    Column("x", "number", notation=Notation("comma", "€", missing=("-9999", "*_"))),
+    Column("x", "number", notation=Notation(percent=True, missing=("-9999",), binding=True)),
+    Column("x", "number", notation=Notation("comma", "€", missing=("-9999", "*_"), binding=True)),
     Column("x", "number", notation=Notation(unit="kg")),
     Column("x", "date"),
     Column("x", "date", notation=Notation("mdy", missing=("9999-12-31",))),
-    Column("x", "category", ("", "1", "1.5", "None", "true", "Öl"), Notation(missing=("-9999",))),
+    Column(
+        "x", "category", ("1", "1.5", "None", "true", "Öl"), Notation(missing=("7",), binding=True)
+    ),
 ]
 TEXTS = [
     *("", " ", "NA", "None", "?", "7", "007", "-0.5", " 1.5", "1.50", "1,5", "1.234", "1,234"),

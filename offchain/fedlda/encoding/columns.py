@@ -15,6 +15,9 @@ class Notation(msgspec.Struct, frozen=True, omit_defaults=True):
     currency: str | None = None
     unit: str | None = None  # that follows each number, such as kg
     missing: tuple[str, ...] = ()  # the values that the user declared blank
+    percent: bool = False
+    # New rows are held to this record. Before format 3 it was incomplete, and only a last resort.
+    binding: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from fedlda.compute.executor import Executor, Held
 from fedlda.encoding.columns import Column, Kind, Notation
 from fedlda.errors import InputError, counted
 from fedlda.limits import MAX_MAGNITUDE
 from fedlda.tables import categories
+from fedlda.tables.numbers import currencies
 from fedlda.tables.options import Options
 from fedlda.tables.selection import Selection
 from fedlda.tables.sheet import Cell
@@ -34,15 +37,15 @@ def decide_columns(
     """The columns to keep, by their place among those read, and notices."""
     chosen, plan, notices = evidence.selection, {}, []
     places, trained = list(chosen.features), options.trained or [None] * len(chosen.features)
-    numeric = [it for it in evidence.findings if it.counts["number"] == it.counts.total()]
-    marks = {mark for it in numeric for mark in ("point", "comma") if mark in it.firsts}
+    marks = _marks_shown(evidence.findings, trained)
     for i, (place, found, known) in enumerate(zip(places, evidence.findings, trained, strict=True)):
         name, missing = chosen.features[place], chosen.missing.get(place, ())
         kind, before = (known.kind, known.notation) if known else (_kind_of(found), None)
+        notation = Notation(missing=missing, binding=before.binding if before else True)
         if place in chosen.categorical or kind == "category":
-            plan[i] = Column(name, "category", notation=Notation(missing=missing))
+            plan[i] = Column(name, "category", notation=notation)
             continue
-        column = Column(name, kind, notation=Notation(missing=missing))
+        column = Column(name, kind, notation=notation)
         plan[i] = with_notation(column, found, before, options, marks, evidence.open_marks)
         if kind == "date" and (cell := found.firsts.get("short month")):
             notices.append(f"In column {name!r}, {cell} is read as a month and a year.")
@@ -79,14 +82,28 @@ def with_notation(
     open_marks: str,
 ) -> Column:
     """How these numbers or dates are to be read. `before` is how they were in training."""
-    name, missing = column.name, column.notation.missing
+    name = column.name
     if column.kind == "date":
         order = _date_order(name, found, options, before or Notation())
-        return Column(name, "date", notation=Notation(order, missing=missing))
-    unit = _unit(name, found, before)
-    mark = _decimal_mark(name, found, options, before, marks, open_marks)
-    currency = _currency(name, found, before.currency if before else None)
-    return Column(name, "number", notation=Notation(mark, currency, unit, missing))
+        return Column(name, "date", notation=replace(column.notation, reading=order))
+    notation = replace(
+        column.notation,
+        unit=_unit(name, found, before),
+        reading=_decimal_mark(name, found, options, before, marks, open_marks),
+        currency=_currency(name, found, before.currency if before else None),
+        percent=_percent(name, found, before),
+    )
+    return Column(name, "number", notation=notation)
+
+
+def _marks_shown(findings: Sequence[Findings], trained: Sequence[Column | None]) -> set[str]:
+    """The decimal marks that numeric columns prove, other than those that they had in training."""
+    marks = set()
+    for found, known in zip(findings, trained, strict=True):
+        had = known and known.notation.binding and (known.notation.reading or "point")
+        if found.counts["number"] == found.counts.total():
+            marks |= {mark for mark in ("point", "comma") if mark in found.firsts and mark != had}
+    return marks
 
 
 def _spellings_of(places: list[int], piece: Surveyed) -> list[categories.Spellings]:
@@ -151,25 +168,47 @@ def _decimal_mark(
     marks: Set[str],
     open_marks: str,
 ) -> Any:
-    """`marks` are those that the file's numeric columns prove to be in use."""
+    """Only a cell such as 1,234 depends on this. It is refused where the signs are in doubt."""
     mark = _proven_reading(name, found, ("point", "comma"), options.decimal, "`decimal`")
-    mark = mark or (next(iter(marks)) if len(marks) == 1 else None)
-    if not mark and before and open_marks:
+    doubtful = ""
+    if not mark and len(marks) == 1 and not (before and before.binding):
+        (mark,) = marks
+    elif not mark and before:
         mark = before.reading or "point"
-    if not mark:
-        for symbol in ",." if before and before.reading else open_marks:
-            if cell := found.firsts.get(f"open {symbol}"):
-                hint = "Pass `decimal` point or `decimal` comma."
-                raise _error(name, cell, "may hold decimals or thousands", hint)
+        # Was the file saved in another way than in training?
+        if (before.binding and marks - {mark}) or (mark == "comma" and not open_marks):
+            doubtful = ",."
+    elif not mark:
+        doubtful = open_marks
+    for symbol in doubtful:
+        if cell := found.firsts.get(f"open {symbol}"):
+            hint = "Pass `decimal` point or `decimal` comma."
+            raise _error(name, cell, "may hold decimals or thousands", hint)
     return "comma" if mark == "comma" else None
 
 
 def _currency(name: str, found: Findings, currency: str | None) -> str | None:
-    for its, cell in found.each(CURRENCY).items():
-        currency = currency or its
-        if its != currency:
-            raise _error(name, cell, f"is in another currency than {currency}")
+    """The most telling of the signs, which must all be able to mean one currency."""
+    currency = "USD" if currency == "$" else currency  # training never showed another dollar
+    for signs, cell in found.each(CURRENCY).items():
+        for sign in signs.split():
+            if not currency or currencies(sign) < currencies(currency):
+                currency = sign
+            elif currencies(sign).isdisjoint(currencies(currency)):
+                raise _error(name, cell, f"is in another currency than {currency}")
     return currency
+
+
+def _percent(name: str, found: Findings, before: Notation | None) -> bool:
+    """Beside 12.5%, a bare 12.5 could be the same amount or a hundred times as much."""
+    if before and not before.binding:
+        return False
+    percent = before.percent if before else "percent" in found.firsts
+    if cell := found.firsts.get("bare" if percent else "percent"):
+        others = "the column in training" if before else found.firsts["percent"]
+        cause = f"has {'no' if percent else 'a'} percent sign, unlike {others}"
+        raise _error(name, cell, cause, "Write the whole column in one way.")
+    return percent
 
 
 def _date_order(name: str, found: Findings, options: Options, before: Notation) -> Any:

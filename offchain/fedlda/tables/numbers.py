@@ -8,7 +8,20 @@ _CURRENCY = (
     r"(?i)(?:US|HK|NT|[ACRS])?\$|[\p{Sc}元円]"
     r"|\b(?:USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|HKD|AUD|CAD|SGD|BRL|MXN|SEK|NOK|DKK|PLN|ZAR|AED)\b"
 )
-_SAME_CURRENCY = {"元": "¥", "CNY": "¥", "RMB": "¥", "JPY": "¥", "USD": "$", "US$": "$", "EUR": "€"}
+_CODES = {
+    **{
+        "US$": "USD",
+        "HK$": "HKD",
+        "NT$": "TWD",
+        "A$": "AUD",
+        "C$": "CAD",
+        "R$": "BRL",
+        "S$": "SGD",
+    },
+    **{"€": "EUR", "£": "GBP", "₹": "INR", "元": "CNY", "RMB": "CNY", "円": "JPY"},
+}
+_SHARED = {"$": {"USD", "HKD", "TWD", "AUD", "CAD", "BRL", "SGD", "MXN"}, "¥": {"CNY", "JPY"}}
+PERCENT = "[%‰％﹪]"
 _CLOCK = r"^(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"
 _MAYBE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _SCALES = {"%": "e-2", "‰": "e-3", "万": "e4", "萬": "e4", "亿": "e8", "億": "e8"}
@@ -20,6 +33,11 @@ _YEARS_AND_MONTHS = (
     r"^(?<years>[0-9]+) ?(?:years?|yrs?|y|年),?(?: and| &)? ?"
     r"(?<months>[0-9]+) ?(?:months?|mths?|mons?|mos?|m|个月)$"
 )
+
+
+def currencies(sign: str) -> set[str]:
+    """Those that a sign or a code may stand for."""
+    return _SHARED.get(sign) or {_CODES.get(sign, sign)}
 
 
 def read_plain(texts: pl.DataFrame) -> list[pl.Series]:
@@ -35,7 +53,7 @@ def read_plain(texts: pl.DataFrame) -> list[pl.Series]:
 
 
 def read_numbers(trimmed: pl.Series) -> pl.DataFrame:
-    """Columns `point`, `comma` and `currency`; null where a cell has no such reading."""
+    """Columns `point`, `comma` and `currency` (its signs); null where a cell has no such reading."""
     plain = trimmed.cast(pl.Float64, strict=False)
     text = pl.col("text")
     swapped = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
@@ -97,11 +115,11 @@ def _decorated(cells: pl.DataFrame) -> pl.DataFrame:
         return pl.when(fits).then((digits + exponent).cast(pl.Float64, strict=False) * factor)
 
     unsigned = bare.str.replace(r"^\((.*)\)$|^[+-](.*)$|^(.*)-$", "${1}${2}${3}")
-    at_an_end = rf"^([(+-]?)\s*(?:{_CURRENCY})|(?:{_CURRENCY})(\)?)$"
+    at_an_end = rf"^([(+-]?)(?:\s*(?:{_CURRENCY}))+|(?:\s*(?:{_CURRENCY}))+(\)?)$"
     return (
         cells.with_columns(
-            bare=normal.str.replace(at_an_end, "${1}${2}").str.strip_chars(),
-            currency=normal.str.extract(_CURRENCY, 0).str.to_uppercase().replace(_SAME_CURRENCY),
+            bare=normal.str.replace_all(at_an_end, "${1}${2}").str.strip_chars(),
+            currency=normal.str.extract_all(_CURRENCY).list.join(" ").str.to_uppercase(),
         )
         .with_columns(body=unsigned.str.replace(f"{_SCALE}$", "").str.strip_chars())
         .select(

@@ -151,7 +151,7 @@ class _ColumnReader:
     def __init__(self, column: Column, options: Options, room: int) -> None:
         self._column, self._options, self._room = column, options, room
         notation = column.notation
-        self._takes_numbers = column.kind == "number" and not notation.unit
+        self._takes_numbers = column.kind == "number" and not (notation.unit or notation.percent)
         self._takes_texts = self._takes_numbers and notation.reading != "comma"
         declared = column.kind != "category" and notation.missing
         self._blanks = set(conversion.declared_blank(column).tolist() if declared else ())
@@ -173,8 +173,11 @@ class _ColumnReader:
     def _at_once(self, value: Any) -> _Outcome | None:
         if self._takes_texts and type(value) is str and _PLAIN_NUMBER.fullmatch(value):
             value = float(value)
-        if self._takes_numbers and type(value) in (int, float) and abs(value) <= MAX_MAGNITUDE:
-            return math.nan if value in self._blanks else float(value)
+        if self._column.kind == "number" and type(value) in (int, float):
+            if value in self._blanks:
+                return math.nan
+            if self._takes_numbers and abs(value) <= MAX_MAGNITUDE:
+                return float(value)
         if self._column.kind == "date" and type(value) is str and (days := dates.iso_days(value)):
             return math.nan if math.floor(days) in self._blanks else days
         if fault := _fault_in(self._column.name, value):

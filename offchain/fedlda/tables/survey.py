@@ -13,12 +13,13 @@ from fedlda.maths.arrays import Floats
 from fedlda.maths.cells import by_rows
 from fedlda.tables import dates, text
 from fedlda.tables.blanks import is_blank
-from fedlda.tables.numbers import read_numbers, read_quantities
+from fedlda.tables.numbers import PERCENT, read_numbers, read_quantities
 from fedlda.tables.selection import Selection
 from fedlda.tables.sheet import Cell, Lines
 
 CURRENCY, UNIT = "currency ", "unit "
 COMPACT_DATES = (19000101, 99991231)
+_NAMES = 32  # more than the spellings of any one currency
 _KINDS = ("number", "date", "quantity", "truth", "other")
 
 # For each trait, which cells have it. Or, for `CURRENCY` and `UNIT`, the one that each cell names.
@@ -41,7 +42,7 @@ class Findings:
         found = cls(Counter({kind: int(traits[kind].sum()) for kind in _KINDS if kind in traits}))
         for trait, values in traits.items():
             if values.dtype == pl.String:
-                for name in values.drop_nulls().unique(maintain_order=True).head(2):
+                for name in values.drop_nulls().unique(maintain_order=True).head(_NAMES):
                     found.firsts[trait + name] = lines.cell(cells, values.index_of(name) or 0)
             elif values.any():
                 found.firsts[trait] = lines.cell(cells, values.arg_max() or 0)
@@ -116,7 +117,7 @@ def survey_numbers(numbers: pl.Series) -> Traits:
     if not isinstance(low, float) or not isinstance(high, float) or np.isnan(low):
         return {}
     filled = numbers.is_not_nan()
-    traits = {"number": numbers.is_not_null(), "undated": filled}
+    traits = {"number": numbers.is_not_null(), "undated": filled, "bare": filled & (numbers != 0)}
     if max(-low, high) > MAX_MAGNITUDE:
         traits["infinite"] = filled & (numbers.abs() > MAX_MAGNITUDE)
     if high >= COMPACT_DATES[0] and low <= COMPACT_DATES[1]:
@@ -132,6 +133,9 @@ def survey_text(cells: pl.Series) -> tuple[Traits, Readings]:
     numbers = point.fill_null(comma)
     traits, readings = survey_numbers(numbers), []
     traits[CURRENCY] = read["currency"].set(numbers.is_null(), None)
+    if "bare" in traits:
+        traits["percent"] = numbers.is_not_null() & trimmed.str.contains(PERCENT)
+        traits["bare"] &= ~traits["percent"]  # 0 is 0 with or without the sign
 
     rest = trimmed.set(numbers.is_not_null(), None)
     if rest.count():
