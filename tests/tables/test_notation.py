@@ -78,3 +78,21 @@ def test_currencies_that_share_a_sign_are_not_one(column, cells):
         column(cells)
     with pytest.raises(InputError, match="another currency"):
         column(cells[-1:], trained=tuple(column(cells[:-1]).columns))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("1.5", "1.50"), ("-2", "-2.0"), ("None", ""), ("NA", ""), ("", "None")]
+)
+def test_a_category_is_found_as_pandas_or_a_spreadsheet_saves_it(column, old, new):
+    trained = tuple(column([old, "a"], categorical=("x",)).columns)
+    table = column([new, "a"], trained=trained)
+    assert values(table) == [0, 1]
+    assert "taken as training's" in table.notices[0]
+    assert values(column([new, "a"], trained=before_format_3(trained))) == [None, 1]
+
+
+def test_categories_that_training_told_apart_stay_apart(column):
+    trained = tuple(column(["1.1", "1.10", "NA", "None"], categorical=("x",)).columns)
+    table = column(["1.1", "1.10", "None", "1.100", ""], trained=trained)
+    assert values(table) == [0, 1, 3, None, None]
+    assert "2 categories unseen in training ('1.100', blank)" in table.notices[0]

@@ -23,6 +23,7 @@ _DATE_LIKE = (
     r"|^(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4})(?:$|[ t:_-])"
 )
 _NUMBER = r"\d+(?:,\d{3})*(?:[.,]\d+)?"
+_SHORT_NUMBER = r"^[+-]?[0-9.]{1,15}$"  # a float keeps its digits
 _AMOUNT = r"""\d[\d.,]*\+? ?(?:[\p{L}°/]{2,12}\.?|m[23]|[bdghklmstwy'"°\p{Han}])"""
 _AMOUNT_LIKE = (
     rf"^[<>≤≥~≈约]?=? ?[+-]?\p{{Sc}}?(?:{_NUMBER}|{_AMOUNT}(?:,?(?: and)? ?{_AMOUNT}){{0,2}})$"
@@ -105,15 +106,28 @@ def choose(name: str, spelled: Spellings, forced: bool) -> tuple[tuple[str, ...]
 
 def compare(known: Column, spelled: Spellings) -> str:
     """What to tell of new rows' categories."""
-    unseen = _codes_of(known, spelled.series).null_count()
-    if unseen == len(spelled.values) and spelled.filled >= _MANY_ROWS:
+    values = spelled.series
+    codes = _codes_of(known, values)
+    unseen = values.filter(codes.is_null())
+    if len(unseen) == len(values) and spelled.filled >= _MANY_ROWS:
         raise InputError(
             f"Column {known.name!r} has none of the categories that it had in training.",
             "Is it coded in another way now? model.json lists them.",
         )
-    if not unseen:
-        return ""
-    return f"has {counted(unseen, 'category')} unseen in training, taken as the training average"
+    guessed = _codes_of(known, values, guess=False).is_null() & codes.is_not_null()
+    said = [
+        f"has {_shown(value)}, taken as training's {_shown(known.categories[int(code)])}"
+        for value, code in zip(values.filter(guessed)[:3], codes.filter(guessed), strict=False)
+    ]
+    if len(unseen):
+        listed = ", ".join(map(_shown, unseen[:3])) + (", ..." if len(unseen) > 3 else "")
+        count = counted(len(unseen), "category")
+        said.append(f"has {count} unseen in training ({listed}), taken as the training average")
+    return ", and ".join(said)
+
+
+def _shown(value: str) -> str:
+    return repr(value[:24]) if value else "blank"
 
 
 def encode(column: Column, trimmed: pl.Series) -> Floats:
@@ -123,15 +137,27 @@ def encode(column: Column, trimmed: pl.Series) -> Floats:
     return trimmed.replace_strict(distinct, codes, return_dtype=pl.Float64).to_numpy()
 
 
-def _codes_of(column: Column, values: pl.Series) -> pl.Series:
+def _loosely(texts: pl.Series) -> pl.Series:
+    return text.truths_as_digits(text.canonical(_blanked(texts)))
+
+
+def _as_resaved(texts: pl.Series) -> pl.Series:
+    """What pandas or a spreadsheet makes of them: 1.50 is 1.5, and None is blank."""
+    keys = _loosely(texts.set(is_blank(texts), ""))
+    numbers = keys.set(~keys.str.contains(_SHORT_NUMBER), None).cast(pl.Float64, strict=False)
+    return numbers.cast(pl.String).fill_null(keys)
+
+
+def _codes_of(column: Column, values: pl.Series, guess: bool = True) -> pl.Series:
     def lookup(known: pl.Series, new: pl.Series) -> pl.Series:
         codes = {key: float(code) for code, key in enumerate(known)}
         return new.replace_strict(codes, default=None, return_dtype=pl.Float64)
 
-    def loosely(texts: pl.Series) -> pl.Series:
-        return text.truths_as_digits(text.canonical(_blanked(texts)))
-
-    # A model may hold "?" and "", or "1" and "true", as different categories.
+    # Ever looser, since a model may hold "?" and "", or "1.1" and "1.10", as different categories.
     known = pl.Series(column.categories, dtype=pl.String)
-    exact = lookup(text.canonical(known), text.canonical(values))
-    return exact.fill_null(lookup(loosely(known), loosely(values)))
+    codes = lookup(text.canonical(known), text.canonical(values))
+    codes = codes.fill_null(lookup(_loosely(known), _loosely(values)))
+    if guess and column.notation.binding and codes.has_nulls():
+        keys = _as_resaved(known)
+        codes = codes.fill_null(lookup(keys.set(keys.is_duplicated(), None), _as_resaved(values)))
+    return codes
