@@ -41,7 +41,7 @@ def sources_of(
 def _from_pandas(table: Any, label: str | None) -> pl.DataFrame:
     """Nullable and categorical columns arrive as text, which would change the labels' type."""
     frame = frames.from_pandas(table)
-    if label not in table.columns or frame[str(label)].dtype != pl.String:
+    if label not in table.columns or frame[str(label)].dtype not in (pl.String, pl.Categorical):
         return frame
     values = table[label].astype(object).to_numpy(na_value=None).tolist()
     if (kinds := {*map(type, values)} - {type(None)}) and kinds <= {int, float, bool}:

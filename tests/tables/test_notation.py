@@ -96,3 +96,21 @@ def test_categories_that_training_told_apart_stay_apart(column):
     table = column(["1.1", "1.10", "None", "1.100", ""], trained=trained)
     assert values(table) == [0, 1, 3, None, None]
     assert "2 categories unseen in training ('1.100', blank)" in table.notices[0]
+
+
+CODES = ["1", "2", "3", "5", "8", "13"] * 3
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"id": range(18), "x": pd.Categorical(map(int, CODES))}),
+        pl.DataFrame({"id": range(18), "x": pl.Series(CODES, dtype=pl.Categorical)}),
+        pl.DataFrame({"id": range(18), "x": pl.Series(CODES, dtype=pl.Enum(CODES[:6]))}),
+    ],
+)
+def test_a_categorical_of_numbers_is_not_an_amount(column, frame):
+    (source,) = sources_of([frame], ["t"])
+    assert read(source).columns == column(CODES, categorical=("x",)).columns
+    amounts = column(CODES)
+    assert values(read(source, trained=tuple(amounts.columns))) == values(amounts)

@@ -37,9 +37,8 @@ def _series(column: Any) -> pl.Series:
     if getattr(column.dtype, "storage", None) == "pyarrow":
         return pl.Series(column)
     # As text, nullable integers keep every digit.
-    return pl.Series(
-        column.astype("string").to_numpy(object, na_value=None).tolist(), dtype=pl.String
-    )
+    texts = column.astype("string").to_numpy(object, na_value=None).tolist()
+    return pl.Series(texts, dtype=pl.Categorical if column.dtype == "category" else pl.String)
 
 
 def to_pandas(frame: pl.DataFrame) -> Any:

@@ -42,7 +42,8 @@ def decide_columns(
         name, missing = chosen.features[place], chosen.missing.get(place, ())
         kind, before = (known.kind, known.notation) if known else (_kind_of(found), None)
         notation = Notation(missing=missing, binding=before.binding if before else True)
-        if place in chosen.categorical or kind == "category":
+        coded = place in chosen.coded and kind == "number" and not known
+        if place in chosen.categorical or kind == "category" or coded:
             plan[i] = Column(name, "category", notation=notation)
             continue
         column = Column(name, kind, notation=notation)
@@ -58,7 +59,7 @@ def decide_columns(
     for at, i in enumerate(texts):
         name, spelled = plan[i].name, categories.merge([piece[at] for piece in spellings])
         forced = places[i] in chosen.categorical
-        if not forced:
+        if not forced and places[i] not in chosen.coded:
             notices += _check_is_text(evidence.origin, name, evidence.findings[i], spelled)
         with naming(evidence.origin):
             if known := trained[i]:

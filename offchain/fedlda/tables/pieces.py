@@ -58,6 +58,7 @@ def read_piece(options: Options, piece: Piece) -> Contents:
         sheet = piece.read(options)
         chosen = select(sheet.header, options)
         frame = sheet.cells.select(map(str, chosen.places)).collect()
+        chosen.coded = {int(it.name) for it in frame if it.dtype in (pl.Categorical, pl.Enum)}
         lines = Lines(piece.origin, sheet.unit, sheet.line_numbers(len(frame)))
         frame, lines, notices = _without_non_rows(frame, lines, sheet, chosen)
 
@@ -121,7 +122,7 @@ def _text_of(cells: pl.Series, sheet: Sheet) -> pl.Series:
 def _without_non_rows(
     frame: pl.DataFrame, lines: Lines, sheet: Sheet, chosen: Selection
 ) -> tuple[pl.DataFrame, Lines, list[str]]:
-    if sheet.typed and frame.dtypes[0] != pl.String:
+    if sheet.typed and frame.dtypes[0] not in (pl.String, pl.Categorical):
         return frame, lines, []
     titles = [sheet.header[place] for place in chosen.places]
     if not (found := non_rows(frame, titles, _text_of(frame[:, 0], sheet))):

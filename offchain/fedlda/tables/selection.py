@@ -23,6 +23,7 @@ class Selection:
     label: int | None = None
     features: dict[int, str] = field(default_factory=dict)
     categorical: set[int] = field(default_factory=set)
+    coded: set[int] = field(default_factory=set)  # categorical by their type, so not amounts
     unnamed: list[int] = field(default_factory=list)
     missing: dict[int, tuple[str, ...]] = field(default_factory=dict)
     named: dict[str, bool] = field(default_factory=dict)  # each name in an option: is it here?
