@@ -17,6 +17,7 @@ _ABREAST = 64
 _REPEATS = 3
 _FEW_VALUES = 5
 _FAR, _FAR_FROM_FEW = 5, 20  # the gap, in ranges of the other values
+_FAR_BY_SIZE = 0.01  # and in their size, or 201812 would be far from 201901
 _USUAL_CODE = re.compile(r"-?9{3,}(\.9+)?|-99|1900-01-01|1899-12-3[01]|1970-01-01|9999-\d\d-\d\d")
 
 
@@ -82,16 +83,19 @@ def _far_off(column: Column, ascending: Floats) -> list[float]:
         for high in range(min(_AT_EACH_END + 1, len(values) - low - 1)):
             first, last = low, len(values) - 1 - high
             factor = _FAR_FROM_FEW if last - first < _FEW_VALUES else _FAR
-            gap = factor * (values[last] - values[first])
+            gap = max(factor * (values[last] - values[first]), _FAR_BY_SIZE * abs(values[first]))
             below = not low or values[first] - values[first - 1] > gap
             above = not high or values[last + 1] - values[last] > gap
             if below and above and last - first >= low + high - 1:
                 far.update(values[:first], values[last + 1 :])
-    # The usual codes need only stand a little apart.
-    for end, next_in in ((0, 1), (-1, -2)) if len(values) > _FEW_VALUES else ():
-        apart = abs(values[end] - values[next_in]) > (values[-2] - values[1]) / 50
-        if apart and _USUAL_CODE.fullmatch(_spelled(column, values[end])):
-            far.add(values[end])
+    # What looks like a code need only stand a little apart: a usual one, or the few below zero.
+    negative = [value for value in values[: _AT_EACH_END + 1] if value < 0]
+    whole = len(negative) <= _AT_EACH_END and all(value.is_integer() for value in negative)
+    for inward, codes in ((values, whole * len(negative)), (values[::-1], 0)):
+        codes = codes or any(_USUAL_CODE.fullmatch(_spelled(column, it)) for it in inward[:1])
+        steps = np.abs(np.diff(inward[codes - 1 : codes + _FEW_VALUES])) if codes else ()
+        if len(steps) == _FEW_VALUES and steps[0] > 2 * np.median(steps[1:]):
+            far.update(inward[:codes])
     return sorted(far)
 
 
