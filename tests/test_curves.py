@@ -61,6 +61,13 @@ def test_ties_and_outliers():
     assert max(knots(np.r_[rng.random(60), [1e12] * 4])) < 1
 
 
+@pytest.mark.parametrize("rows", [100, 400, 1400])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_column_that_is_mostly_zero_can_step_there(rows, sign):
+    values = sign * np.r_[np.zeros(rows * 3 // 5), 1 + np.arange(rows * 2 // 5) % 20]
+    assert sorted(map(abs, knots(values)))[:2] == [0, 1]
+
+
 def test_a_column_that_varies_on_few_rows_is_left_out_or_stays_straight():
     features, notices = choose([0] * 100 + [1] * 4)
     assert not features and "fewer than 5 rows differ" in notices[0]

@@ -25,7 +25,9 @@ def choose_knots(values: Floats, rows: int, least: int) -> list[float]:
     if len(distinct) > wanted:
         reached = np.cumsum(_capped(times, wanted - 1))
         places = np.searchsorted(reached, np.linspace(_TAIL, 1 - _TAIL, wanted) * reached[-1])
-        distinct = distinct[np.unique(places)]
+        # Where two knots fall on one common value, the later moves on, to catch the step there.
+        places[1:] += places[1:] == places[:-1]
+        distinct = distinct[np.unique(places.clip(max=len(distinct) - 1))]
     knots: list[float] = distinct.tolist()
     while len(knots) > 2:
         between = np.searchsorted(values, knots[2:]) - np.searchsorted(values, knots[:-2], "right")
