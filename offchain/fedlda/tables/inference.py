@@ -99,7 +99,7 @@ def with_notation(
 
 def _marks_shown(findings: Sequence[Findings], trained: Sequence[Column | None]) -> set[str]:
     """The decimal marks that numeric columns prove, other than those that they had in training."""
-    marks = set()
+    marks = set[str]()
     for found, known in zip(findings, trained, strict=True):
         had = known and known.notation.binding and (known.notation.reading or "point")
         if found.counts["number"] == found.counts.total():

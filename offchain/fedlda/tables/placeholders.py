@@ -93,8 +93,8 @@ def _far_off(column: Column, ascending: Floats) -> list[float]:
     whole = len(negative) <= _AT_EACH_END and all(value.is_integer() for value in negative)
     for inward, codes in ((values, whole * len(negative)), (values[::-1], 0)):
         codes = codes or any(_USUAL_CODE.fullmatch(_spelled(column, it)) for it in inward[:1])
-        steps = np.abs(np.diff(inward[codes - 1 : codes + _FEW_VALUES])) if codes else ()
-        if len(steps) == _FEW_VALUES and steps[0] > 2 * np.median(steps[1:]):
+        steps = np.abs(np.diff(inward[codes - 1 : codes + _FEW_VALUES]))
+        if codes and len(steps) == _FEW_VALUES and steps[0] > 2 * np.median(steps[1:]):
             far.update(inward[:codes])
     return sorted(far)
 
