@@ -8,19 +8,10 @@ _CURRENCY = (
     r"(?i)(?:US|HK|NT|[ACRS])?\$|[\p{Sc}元円]"
     r"|\b(?:USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|HKD|AUD|CAD|SGD|BRL|MXN|SEK|NOK|DKK|PLN|ZAR|AED)\b"
 )
-_CODES = {
-    **{
-        "US$": "USD",
-        "HK$": "HKD",
-        "NT$": "TWD",
-        "A$": "AUD",
-        "C$": "CAD",
-        "R$": "BRL",
-        "S$": "SGD",
-    },
-    **{"€": "EUR", "£": "GBP", "₹": "INR", "元": "CNY", "RMB": "CNY", "円": "JPY"},
-}
-_SHARED = {"$": {"USD", "HKD", "TWD", "AUD", "CAD", "BRL", "SGD", "MXN"}, "¥": {"CNY", "JPY"}}
+_DOLLARS = {"US": "USD", "HK": "HKD", "NT": "TWD", "A": "AUD", "C": "CAD", "R": "BRL", "S": "SGD"}
+_CODES = {"€": "EUR", "£": "GBP", "₹": "INR", "元": "CNY", "RMB": "CNY", "円": "JPY"}
+_CODES |= {f"{prefix}$": code for prefix, code in _DOLLARS.items()}
+_SHARED = {"$": {*_DOLLARS.values(), "MXN"}, "¥": {"CNY", "JPY"}}
 PERCENT = "[%‰％﹪]"
 _CLOCK = r"^(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"
 _MAYBE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
@@ -53,7 +44,7 @@ def read_plain(texts: pl.DataFrame) -> list[pl.Series]:
 
 
 def read_numbers(trimmed: pl.Series) -> pl.DataFrame:
-    """Columns `point`, `comma` and `currency` (its signs); null where a cell has no such reading."""
+    """Columns `point`, `comma` and `currency` (its signs); null where a cell has none."""
     plain = trimmed.cast(pl.Float64, strict=False)
     text = pl.col("text")
     swapped = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
