@@ -30,6 +30,7 @@ from fedlda.tables.delimited import read_delimited
 from fedlda.tables.options import Options
 from fedlda.tables.partition import ids_of
 from fedlda.tables.sources import name_of
+from helpers import people, run_cli, split, write_csvs
 
 HEADER = "id,y,shop,x"
 ROWS = [f"{100 + i},{i % 2},{'ab'[i % 3 > 0]},{i}.5" for i in range(300)]
@@ -165,6 +166,17 @@ def test_several_streams_are_read_whole_or_refused(saved, clean, monkeypatch, ki
 def test_a_pipe(name):
     command = [sys.executable, "-m", "fedlda", "check", name, "--id", "id"]
     assert b"300 rows" in subprocess.run(command, input=TEXT, capture_output=True).stdout
+
+
+def test_the_latest_rows_of_a_pipe_are_held_out(tmp_path):
+    bank, *others = write_csvs(tmp_path, split(*people()))
+    command = [sys.executable, "-m", "fedlda", "run", "-", *others, "--id", "id", "--label", "y"]
+    command += ["--holdout", "0.2", "--holdout-by", "x0", "--out", tmp_path / "piped"]
+    done = subprocess.run(command, input=bank.read_bytes(), capture_output=True)
+    assert done.returncode == 0, done.stderr
+    run_cli([bank, *others], tmp_path / "named", "--holdout", "0.2", "--holdout-by", "x0")
+    piped, named = (pl.read_csv(tmp_path / it / "reduced.csv")["ld1"] for it in ("piped", "named"))
+    np.testing.assert_allclose(piped, named, atol=1e-6)
 
 
 def test_a_folder_of_text_parts(folder, clean):

@@ -28,7 +28,18 @@ class Frame:
     data: pl.DataFrame = field(repr=False)
 
 
-Source: TypeAlias = Path | Frame
+@dataclass(frozen=True)
+class Piped:
+    """A pipe can be read only once, and only by this process."""
+
+    origin: str
+    data: bytes = field(repr=False)
+
+    def read(self, options: Options) -> Sheet:
+        return read_sheet(self.data, options)
+
+
+Source: TypeAlias = Path | Frame | Piped
 
 
 class Piece(Protocol):
@@ -55,6 +66,7 @@ def naming(origin: str) -> Iterator[None]:
 def name_of(source: Source) -> str:
     if isinstance(source, Frame):
         return source.name
+    source = Path(source.origin) if isinstance(source, Piped) else source
     if source.is_dir():
         return source.resolve().name
     return Path(source.stem).stem if source.suffix.lower() in _COMPRESSED else source.stem
@@ -82,17 +94,6 @@ class _File:
 
 
 @dataclass(frozen=True)
-class _Piped:
-    """A pipe can be read only once, and only by this process."""
-
-    origin: str
-    data: bytes = field(repr=False)
-
-    def read(self, options: Options) -> Sheet:
-        return read_sheet(self.data, options)
-
-
-@dataclass(frozen=True)
 class _Slice:
     origin: str
     data: _File | pl.DataFrame
@@ -109,16 +110,23 @@ class _Slice:
         return parquet.sheet_of(whole.slice(self.start, self.rows), self.header, self.start)
 
 
+def rereadable(source: Source) -> Source:
+    if not isinstance(source, Path):
+        return source
+    with naming(str(source)):
+        if source.is_dir() or (source.is_file() and not str(source).startswith(_STREAMS)):
+            return source
+        return Piped(str(source), source.read_bytes())
+
+
 def pieces_of(source: Source, notice: Callable[[str], object] = lambda _: None) -> list[Piece]:
+    if isinstance(source := rereadable(source), Piped):
+        return [source]
     if isinstance(source, Frame):
         return _slices(source.name, source.data, None, source.data.columns, len(source.data))
     with naming(str(source)):
-        if source.is_dir():
-            files, root = parts_of(source, notice), source.absolute()
-        elif source.is_file() and not str(source).startswith(_STREAMS):
-            files, root = [source], None
-        else:
-            return [_Piped(str(source), source.read_bytes())]
+        root = source.absolute() if source.is_dir() else None
+        files = parts_of(source, notice) if root else [source]
 
     pieces: list[Piece] = []
     header: list[str] = []

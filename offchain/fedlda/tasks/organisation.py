@@ -14,6 +14,7 @@ from fedlda.errors import InputError
 from fedlda.jobs.phases import INITIATOR
 from fedlda.report.summary import ScoringSummary, Summary
 from fedlda.tables.options import Options
+from fedlda.tables.sources import rereadable
 from fedlda.tables.table import Table, read_table
 from fedlda.tasks.formats import read_model
 from fedlda.tasks.recency import read_recency
@@ -55,8 +56,9 @@ def hold_data(
         workplace.observer.notice("The job was created without `joint`.")
 
     def bring() -> Holding:
-        table = read(options)
-        return Holding(table, read_recency(file, table, job.terms, holdout_by))
+        source = rereadable(file) if holdout_by else file
+        table = read(options) if source is file else read_table(source, options, workplace.executor)
+        return Holding(table, read_recency(source, table, job.terms, holdout_by))
 
     with erasing:
         return train(workplace, account, history, bring, consent, out).summary

@@ -13,7 +13,7 @@ from fedlda.jobs.terms import Terms
 from fedlda.limits import MAX_PARTIES
 from fedlda.protocol import guards
 from fedlda.tables.options import Options
-from fedlda.tables.sources import Source, name_of
+from fedlda.tables.sources import Source, name_of, rereadable
 from fedlda.tasks.inputs import options_for, reading
 from fedlda.tasks.recency import read_recency
 from fedlda.tasks.run_folder import distinct_names
@@ -42,6 +42,8 @@ def run(
     base = Options(tuple(ids), exact_ids=terms.exact_ids)
     options = [options_for(name, names, base, **file_options) for name in names]
     options[0] = replace(options[0], label=label)
+    if holdout_by:
+        sources = [rereadable(sources[0]), *sources[1:]]
 
     with (
         open_executor(services.scheduler, observer.track) as executor,
