@@ -6,10 +6,13 @@ import msgspec
 import pandas as pd
 import polars as pl
 import pytest
-from reading import lines, read, values
+from reading import IDS, lines, read, values
 
 from fedlda.calling import sources_of
+from fedlda.compute import open_executor
 from fedlda.errors import InputError
+from fedlda.tables.rows import Rows
+from fedlda.tables.table import read_table
 
 
 @pytest.mark.parametrize("at", [0, 250])
@@ -114,3 +117,11 @@ def test_a_categorical_of_numbers_is_not_an_amount(column, frame):
     assert read(source).columns == column(CODES, categorical=("x",)).columns
     amounts = column(CODES)
     assert values(read(source, trained=tuple(amounts.columns))) == values(amounts)
+
+
+def test_a_categorical_id_stays_text_in_a_spreadsheet(tmp_path):
+    (source,) = sources_of([pd.DataFrame({"id": pd.Categorical(["=1+1"]), "x": [1]})], ["t"])
+    with open_executor() as executor:
+        rows = Rows.all_of(read_table(source, IDS, executor))
+        rows.write(tmp_path / "out.csv", pl.DataFrame({"ld1": [2]}))
+    assert (tmp_path / "out.csv").read_text() == "id,ld1\n'=1+1,2\n"

@@ -140,6 +140,6 @@ def _write(path: Path, names: list[str], values: pl.DataFrame, pieces: list[pl.D
             except pl.exceptions.ComputeError as error:  # how it reports a full disk
                 raise OSError(0, str(error), str(path)) from None
             return
-        safe = pl.DataFrame(defuse(c) if c.dtype == pl.String else c for c in frame)
+        safe = pl.DataFrame(map(defuse, frame))
         safe.columns = defuse(pl.Series(frame.columns)).to_list()
         safe.write_csv(file, separator="\t" if path.suffix.lower() == ".tsv" else ",")

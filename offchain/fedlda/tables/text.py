@@ -112,6 +112,9 @@ def end_to_end(keys: pl.Series) -> tuple[bytes, Indices]:
 
 def defuse(texts: pl.Series) -> pl.Series:
     """A leading apostrophe keeps a cell text in a spreadsheet. `restore` takes it off again."""
+    if texts.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return texts
+    texts = texts.cast(pl.String)
     risky = texts.str.contains(f"^{_FORMULA}") & ~texts.str.contains(_PLAIN_NUMBER)
     return ("'" + texts).zip_with(risky, texts).alias(texts.name) if risky.any() else texts
 
