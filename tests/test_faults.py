@@ -19,13 +19,16 @@ from fedlda.crypto import cid
 from fedlda.errors import BadPayload, Reason, Refusal
 from fedlda.files import written_aside
 from fedlda.jobs.history import History
+from fedlda.jobs.identity import Identity
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.ledger.ledger import Ledger
-from fedlda.protocol import join, labels, matching, publish, submit, unmask
-from fedlda.protocol.proofs import Claims
+from fedlda.protocol import join, matching, publish, submit
+from fedlda.protocol.masks import Masks
+from fedlda.protocol.preparation import Preparation
 from fedlda.protocol.shapes import Shape, Shapes, read_shape
+from fedlda.protocol.sums import InitiatorSums, read_sums
 from fedlda.store import writing
 from fedlda.store.blocks import put
 from fedlda.wire import manifest, messages
@@ -262,11 +265,16 @@ def test_a_failed_write_leaves_the_old_file_and_no_scratch(tmp_path):
 
 JOB = Job(1, "contract", 1, ("a", "b", "c"), 2, Terms(label_sets=2))
 SHAPES = Shapes(JOB.terms, 30, [Shape(1, 1, 1, 2)] * 2)
-OWED = submit.sum_shapes(SHAPES, Claims.of(SHAPES), 0)
-SUMS = submit.Sums(
-    {name: np.ones(shape).tobytes() for name, shape in OWED.items()},
-    labels.Opening(0, bytes(32), bytes(32)),
-)
+
+
+def initiators_sums():
+    me, masks = Identity(JOB, 0, bytes(32)), Masks(b"", [bytes(32)] * 2, {1: bytes(32)})
+    prepared = Preparation([], None, 30, np.eye(1), np.eye(1))
+    plan, labels = submit.plan_submit(me, SHAPES, masks, prepared), np.ones((2, 30), np.uint64)
+    _, products = submit.mask_block(plan, 0, submit.to_ring(plan, 0, np.ones((30, 1))), labels)
+    return submit.send_sums(me, plan, prepared, products).messages["sums"]
+
+
 RESULT = publish.Result(
     bytes(16), [1.0], [1.0], 0.0, False, 0.0, 0, publish.Worth(bytes(64), 0), b"", b""
 )
@@ -290,7 +298,7 @@ DECODERS = {
         ],
     ),
     "shape": (messages.encode(Shape(2, 3, 3, 2)), lambda data: read_shape(JOB.terms, 0, data)),
-    "sums": (messages.encode(SUMS), lambda data: unmask.read_sums(SHAPES, 0, data)),
+    "sums": (initiators_sums(), lambda data: read_sums(SHAPES, 0, InitiatorSums, data)),
     "tags": (np.arange(6, dtype=np.uint64).tobytes(), matching.read_tags),
     "result": (messages.encode(RESULT), read_salted_result),
 }
@@ -300,7 +308,7 @@ DECODERS = {
 @settings(max_examples=400)
 @given(
     edits=st.lists(
-        st.tuples(st.integers(0, 999), st.integers(0, 3), st.binary(max_size=4)), max_size=4
+        st.tuples(st.integers(0, 2999), st.integers(0, 3), st.binary(max_size=4)), max_size=4
     )
 )
 def test_a_decoder_gives_a_value_or_a_named_fault(name, edits):

@@ -18,7 +18,6 @@ from fedlda.protocol import labels, masks, matching, parts, proofs, publish, sol
 from fedlda.protocol.matching import Extent, Match
 from fedlda.store.blocks import FolderStore
 from fedlda.wire import messages
-from fedlda.wire.sections import Draft
 
 ONE = np.uint64(1)
 
@@ -36,28 +35,38 @@ def wrong_commitment(to):
 
 
 def in_sums(edit):
-    def change(draft, *_):
-        sums = messages.decode(draft.messages["sums"], submit.Sums)
-        return Draft({"sums": messages.encode(structs.replace(sums, **edit(sums)))})
+    """`edit` gets the honest sums and the job's ring, and gives the fields to replace."""
 
-    return submit, "send_sums", change
+    def change(sums, _, plan, *__):
+        return structs.replace(sums, **edit(sums, plan.shapes.ring))
+
+    return submit, "blind_sums", change
 
 
-def in_matrix(symbol, edit):
-    """`edit` gets the matrix's words in one row."""
+def in_matrix(symbol, key, edit):
+    """`key` is a seat or a claim's name, where the symbol has several matrices."""
 
-    def change(sums):
-        words = np.frombuffer(sums.matrices[symbol], np.uint64)
-        return {"matrices": sums.matrices | {symbol: edit(words).tobytes()}}
+    def change(sums, ring):
+        honest = getattr(sums, symbol)
+        return {
+            symbol: edit(honest, ring) if key is None else honest | {key: edit(honest[key], ring)}
+        }
 
     return in_sums(change)
 
 
-def changed(symbol):
-    return in_matrix(symbol, lambda words: words + np.uint64(2**33) * (np.arange(len(words)) == 0))
+def changed(symbol, key=None):
+    """By 32 times a column's length, in one entry."""
+
+    def edit(matrix, ring):
+        false = matrix.copy()
+        false.flat[:1] += np.uint64(32 * ring.length)
+        return false
+
+    return in_matrix(symbol, key, edit)
 
 
-def other_position(sums):
+def other_position(sums, _):
     return {"opening": structs.replace(sums.opening, position=(sums.opening.position + 1) % 3)}
 
 
@@ -102,21 +111,27 @@ LIES = {
     # name: (liar, lie, the complaint that stops the job, whom the audit names)
     "pair commitment": (SHOP, wrong_commitment(TELCO), Reason.PAIR_COMMITMENT, {SHOP, TELCO}),
     "position": (BANK, in_sums(other_position), Reason.POSITION, {BANK}),
-    "V to a later party": (SHOP, changed("V 2"), Reason.CROSS_CHECK, {SHOP, TELCO}),
-    "V to an earlier one": (TELCO, changed("V 0"), Reason.CROSS_CHECK, {BANK, TELCO}),
+    "V to a later party": (SHOP, changed("V", TELCO), Reason.CROSS_CHECK, {SHOP, TELCO}),
+    "V to an earlier one": (TELCO, changed("V", BANK), Reason.CROSS_CHECK, {BANK, TELCO}),
     "G": (SHOP, changed("G"), Reason.CROSS_CHECK, {BANK, SHOP}),
-    "C": (BANK, changed("C 2"), Reason.CROSS_CHECK, {BANK, TELCO}),
-    "own block, slightly": (TELCO, changed("B"), Reason.OWN_BLOCK, {BANK, TELCO}),
-    "the initiator's block": (BANK, changed("B"), Reason.OWN_BLOCK, {BANK, SHOP}),
-    "M": (TELCO, changed("M F2"), Reason.OWN_BLOCK, {BANK, TELCO}),
-    "a witness's N": (BANK, changed("N F2"), Reason.OWN_BLOCK, {BANK, TELCO}),
-    "a witness's probes": (SHOP, changed("Q'R F0"), Reason.OWN_BLOCK, {BANK, SHOP}),
-    "the initiator's sums": (BANK, changed("Y'F"), Reason.LABEL_SETS, {BANK, SHOP}),
-    "counts, swapped": (BANK, in_matrix("counts", np.flip), Reason.LABEL_SETS, {BANK, SHOP}),
+    "C": (BANK, changed("C", TELCO), Reason.CROSS_CHECK, {BANK, TELCO}),
+    "own block, slightly": (TELCO, changed("B", "F2"), Reason.OWN_BLOCK, {BANK, TELCO}),
+    "the initiator's block": (BANK, changed("B", "F0"), Reason.OWN_BLOCK, {BANK, SHOP}),
+    "M": (TELCO, changed("M", "F2"), Reason.OWN_BLOCK, {BANK, TELCO}),
+    "a witness's N": (BANK, changed("N", "F2"), Reason.OWN_BLOCK, {BANK, TELCO}),
+    "a witness's probes": (SHOP, changed("QR", "F0"), Reason.OWN_BLOCK, {BANK, SHOP}),
+    "the initiator's sums": (BANK, changed("YF"), Reason.LABEL_SETS, {BANK, SHOP}),
+    "counts, swapped": (
+        BANK,
+        in_sums(lambda sums, _: {"counts": sums.counts[::-1]}),
+        Reason.LABEL_SETS,
+        {BANK, SHOP},
+    ),
     "counts, too many": (BANK, changed("counts"), Reason.LABEL_SETS, {BANK}),
+    "a missing product": (SHOP, in_sums(lambda *_: {"M": {}}), Reason.MALFORMED, {SHOP}),
     "shrinkage target": (
         SHOP,
-        in_matrix("root", lambda words: 2 * words.view(np.float64)),
+        in_sums(lambda sums, _: {"root": (2 * np.frombuffer(sums.root)).tobytes()}),
         Reason.MALFORMED,
         {SHOP},
     ),
@@ -228,7 +243,7 @@ def test_class_sums_from_other_rows(bench, monkeypatch, clear_labels):
     def lying(plan, number, checked, sets):
         masked, products = honest(plan, number, checked, sets)
         if plan.seat == SHOP:
-            products["G", 0] = honest(plan, number, checked[:, ::-1], sets)[1]["G", 0]
+            products.labelled[:] = honest(plan, number, checked[:, ::-1], sets)[1].labelled
         return masked, products
 
     monkeypatch.setattr(submit, "mask_block", lying)
@@ -293,7 +308,7 @@ def test_a_false_complaint_falls_on_its_sender(bench, monkeypatch):
 
 
 def test_a_coordinator_that_overlooks_a_lie_is_named_too(bench, monkeypatch):
-    corrupt(monkeypatch, TELCO, *changed("B"))
+    corrupt(monkeypatch, TELCO, *changed("B", "F2"))
     job = bench()
     with monkeypatch.context() as lax:
         lax.setattr(proofs, "check_true", lambda *_: None)

@@ -18,8 +18,6 @@ from fedlda.wire.manifest import BLOCK_ROWS
 from helpers import assert_same_up_to_sign, fit, in_people_order, people, pooled, split
 from test_lies import in_matrix
 
-LENGTH = 2.0**28
-
 
 def stopped(job):
     job.play()
@@ -27,15 +25,21 @@ def stopped(job):
     return job.history.complaint.reason, job.accused()
 
 
-def white(words):
-    return from_floats(LENGTH**2 * np.eye(int(len(words) ** 0.5)))
+def reporting(variances):
+    """The folds of B add up to these, on the diagonal."""
+
+    def edit(folds, ring):
+        share = np.diag(variances) * ring.length**2 / len(folds)
+        return from_floats(np.broadcast_to(share, folds.shape))
+
+    return in_matrix("B", "F2", edit)
 
 
 def in_rows(monkeypatch, seat, edit):
     """The party masks other rows than its whitened ones, with check columns to match."""
 
-    def change(checked, plan, _):
-        data = edit(checked[:-4].copy())
+    def change(checked, plan, *_):
+        data = edit(checked[:-4].copy(), plan.shapes.ring)
         return np.vstack([data, plan.checks @ data])
 
     monkeypatch.setattr(submit, "to_ring", for_seat(seat, submit.to_ring, change))
@@ -57,27 +61,22 @@ def with_noise_party():
 
 
 def test_noise_that_understates_its_block_gains_no_share(bench, monkeypatch, with_noise_party):
-    def understated(words):
-        variances = np.full(30, 0.012)
-        variances[0] = 30 - 29 * 0.012
-        return from_floats(LENGTH**2 * np.diag(variances))
-
-    corrupt(monkeypatch, TELCO, *in_matrix("B", understated))
+    corrupt(monkeypatch, TELCO, *reporting([30 - 29 * 0.012, *[0.012] * 29]))
     assert stopped(bench(with_noise_party)) == (Reason.OWN_BLOCK, {TELCO})
 
 
 def test_nor_by_longer_columns_that_it_calls_white(bench, monkeypatch, with_noise_party):
-    in_rows(monkeypatch, TELCO, lambda data: data * np.uint64(2))
-    corrupt(monkeypatch, TELCO, *in_matrix("B", white))
+    in_rows(monkeypatch, TELCO, lambda data, _: data * np.uint64(2))
+    corrupt(monkeypatch, TELCO, *reporting(np.ones(30)))
     assert stopped(bench(with_noise_party)) == (Reason.OWN_BLOCK, {BANK, TELCO})
 
 
 def test_a_column_whose_square_wraps_round(bench, monkeypatch):
-    """Adding 2^63 to an even cell changes no product of even cells, so its claim is true."""
+    """Adding half the modulus to an even cell changes no product of even cells."""
 
-    def wrapped(data):
+    def wrapped(data, ring):
         data &= ~np.uint64(1)
-        data[0, :1] += np.uint64(2**63)
+        data[0, :1] += np.uint64(2 ** (ring.bits - 1))
         return data
 
     in_rows(monkeypatch, TELCO, wrapped)
@@ -86,16 +85,18 @@ def test_a_column_whose_square_wraps_round(bench, monkeypatch):
     assert any("wrapped round" in check.detail for check in job.audit().checks)
 
 
-def test_a_column_too_long_by_two_to_the_sixty(bench, monkeypatch):
-    def longer(data):
+def test_a_column_whose_square_is_too_large_by_a_sixteenth_of_the_modulus(bench, monkeypatch):
+    def longer(data, _):
         data[0] = from_floats(data[0].view(np.int64) * np.sqrt(17))
         return data
 
-    def less(words):
-        return words - np.uint64(2**60) * (np.arange(len(words)) == 0)
+    def less(folds, ring):
+        false = folds.copy()
+        false[:, 0, 0] -= np.uint64(2 ** (ring.bits - 4) // len(folds))
+        return false
 
     in_rows(monkeypatch, TELCO, longer)
-    corrupt(monkeypatch, TELCO, *in_matrix("B", less))
+    corrupt(monkeypatch, TELCO, *in_matrix("B", "F2", less))
     assert stopped(bench()) == (Reason.OWN_BLOCK, {BANK, TELCO})
 
 
@@ -108,8 +109,9 @@ def test_a_false_cross_block_that_two_participants_agree_on(bench, monkeypatch):
     def colluding(me, *more):
         return replace(plan_submit(me, *more), checks=shared)
 
-    def lying(value, *_):
-        value[1]["V 2", 0] += extend @ np.full((4, 4), 2**50, np.uint64) @ extend.T
+    def lying(value, plan, *_):
+        change = np.full((4, 4), plan.shapes.ring.length**2 / 64).astype(np.uint64)
+        value[1].V[TELCO] += extend @ change @ extend.T
         return value
 
     monkeypatch.setattr(submit, "plan_submit", colluding)

@@ -1,7 +1,6 @@
 """The protected result: its bound, its noise, what a participant sees, and what it costs."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -23,7 +22,8 @@ from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.maths import budget
 from fedlda.maths.lda import Moments, discriminants
-from fedlda.protocol import guards, protection, solve, unmask
+from fedlda.protocol import guards, protection, solve
+from fedlda.protocol.sums import ParticipantSums
 from fedlda.protocol.unmask import Scatter
 from fedlda.tasks.creation import describe_spending
 from helpers import fit, people, read_json, split
@@ -315,8 +315,8 @@ def test_side_figures_are_too_coarse_to_read_a_partner_from(bench):
     inbox = job.inbox(COORDINATOR)
     steps = np.frexp(np.diag(inbox.centroids.covariance(inbox.result)))[0] * 2**12
     assert np.array_equal(steps, steps.round())
-    sent = inbox.read(Phase.SUBMIT, SHOP, "sums", partial(unmask.read_sums, inbox.shapes, SHOP))
-    told = np.linalg.svdvals(sent["root"].view(np.float64))[0] ** 2 - 1
+    sent = inbox.sums(SHOP, ParticipantSums)
+    told = np.linalg.svdvals(np.frombuffer(sent.root).reshape(2, 2))[0] ** 2 - 1
     shared = frames[SHOP][frames[SHOP]["id"].str.startswith("p")]
     assert 1e-7 < abs(told - abs(shared["x2"].corr(shared["x3"]))) < 0.25
 

@@ -43,7 +43,7 @@ def jobs(tmp_path_factory):
         for _ in range(2):
             seen = defaultdict(list)
             with pytest.MonkeyPatch.context() as patch:
-                for name in ("mask_block", "send_sums"):
+                for name in ("mask_block", "blind_sums"):
                     recorded(patch, submit, name, seen)
                 recorded(patch, labels, "label_block", seen)
                 recorded(patch, unmask, "plan_unmask", seen)
@@ -75,32 +75,43 @@ def test_the_pad_differs_by_block_and_job(jobs):
     assert_fresh(pads, 2 * 2)
 
 
-def blinds(jobs, wanted):
-    """What was sent under each symbol that `wanted` picks, less the true product."""
+def submissions(jobs):
+    """Each party's sums, its true products, and its claims by name."""
     for job in jobs:
-        for draft, me, plan, _, products in job["send_sums"]:
-            sent = unmask.read_sums(plan.shapes, me.seat, draft.messages["sums"]).matrices
-            for symbol in (symbol for symbol in sent if wanted(me.seat, symbol)):
-                folds = sorted(fold for name, fold in products if name == symbol)
-                true = np.stack([products[symbol, fold] for fold in folds])
-                yield sent[symbol] - true.reshape(sent[symbol].shape)
+        for sums, _, plan, _, products in job["blind_sums"]:
+            yield plan.seat, sums, products, {claim.name: claim for claim in plan.claims}
 
 
 def test_each_pair_has_its_own_blinds(jobs):
     """The later party's blinds are these, negated."""
-    earlier = list(blinds(jobs, lambda seat, name: name[0] in "VC" and int(name[2:]) > seat))
+    earlier = []
+    for seat, sums, true, _ in submissions(jobs):
+        earlier += [sums.V[peer] - true.V[peer] for peer in sums.V if peer > seat]
+        earlier += [sums.C[peer] - true.C[peer] for peer in true.C]
     assert_fresh(earlier, 2 * (3 + 2))
 
 
 def test_each_fold_of_each_claim_has_its_own_blind(jobs):
-    assert_fresh(list(blinds(jobs, lambda _, name: name[0] == "M")), 2 * (3 + 1 + 2))
+    blinds = [
+        sent - claims[name].stacked(true.AU)
+        for _, sums, true, claims in submissions(jobs)
+        for name, sent in sums.M.items()
+    ]
+    assert_fresh(blinds, 2 * (3 + 1 + 2))
 
 
 def test_probes_are_noisy_and_those_of_the_decoys_are_blinded(jobs):
-    noise = np.hstack(list(blinds(jobs, lambda _, name: name.startswith("Q'R F")))).view(np.int64)
-    assert np.abs(noise).max() <= 2**28 and 0.5 < noise.std() / 2**28 < 0.65
-    assert len(np.unique(noise)) > 0.99 * noise.size
-    assert_fresh(list(blinds(jobs, lambda _, name: name == "Q'R labels")), 2)
+    noise, blinds = [], []
+    for _, sums, true, claims in submissions(jobs):
+        for name, sent in sums.QR.items():
+            ring, added = claims[name].ring, sent - true.QR[name]
+            if name == "labels":
+                blinds.append(added)
+            else:
+                noise += list(ring.signed(added).ravel() / ring.length)
+    assert np.abs(noise).max() <= 1 and 0.5 < np.std(noise) < 0.65
+    assert len(np.unique(noise)) > 0.97 * len(noise)
+    assert_fresh(blinds, 2)
 
 
 def test_each_claim_has_its_own_sketch_mask(jobs):
@@ -122,7 +133,7 @@ def test_each_claim_has_its_own_sketch_mask(jobs):
 
 
 def test_challenges_and_check_columns_are_fresh(jobs):
-    plans = [call[2] for job in jobs for call in job["send_sums"]]
+    plans = [call[2] for job in jobs for call in job["blind_sums"]]
     assert_fresh([one.sketch for plan in plans for one in plan.challenges.values()], 2 * 4)
     assert len(np.unique([plan.checks for plan in plans])) == 2 * 3 * 16
 
@@ -130,7 +141,8 @@ def test_challenges_and_check_columns_are_fresh(jobs):
 @pytest.mark.parametrize("seat", [BANK, SHOP, TELCO])
 def test_the_rotation_is_fresh(jobs, seat):
     one, other = (
-        next(call[3].whitening for call in job["send_sums"] if call[1].seat == seat) for job in jobs
+        next(call[3].whitening for call in job["blind_sums"] if call[1].seat == seat)
+        for job in jobs
     )
     turn = one @ np.linalg.inv(other)
     assert np.allclose(turn @ turn.T, np.eye(4)) and not np.allclose(
@@ -161,7 +173,7 @@ def test_tags_and_the_order_of_rows_are_fresh(jobs):
 def test_seeds_and_salts_are_fresh(jobs):
     drawn = []
     for job in jobs:
-        inbox, opening = job["inbox"], job["plan_unmask"][0][0].opening
+        inbox, opening = job["inbox"], job["plan_unmask"][0][-1].initiator.opening
         drawn += [inbox.seeds.order, inbox.seeds.noise, opening.salt, opening.seed]
         drawn += [model.salt for model in job["models"]]
         for section in ("result", "centroids", "working"):

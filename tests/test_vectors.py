@@ -18,15 +18,16 @@ from fedlda.encoding.bands import FINEST
 from fedlda.encoding.features import Feature
 from fedlda.encoding.model import Model
 from fedlda.format2.job import Job2
+from fedlda.format2.submit import Sums, read_sums
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.maths.lda import Moments, Projection
-from fedlda.maths.ring import add_up
 from fedlda.protocol import join, labels, masks, matching, parts, publish, solve, submit, unmask
 from fedlda.protocol.preparation import Preparation
 from fedlda.protocol.shapes import Shape, Shapes
-from fedlda.wire import manifest, sections
+from fedlda.protocol.sums import InitiatorSums, ParticipantSums
+from fedlda.wire import manifest, messages, sections
 from helpers import read_json
 
 VECTORS = Path(__file__).with_name("vectors.json")
@@ -34,6 +35,30 @@ ROWS, PARTIES = 64, range(3)
 TERMS = Terms(epsilon=4.0, joint=True, holdout=0.25)
 JOB = Job2(7, "0x" + "c0" * 20, 3, tuple(f"0x{seat:040}" for seat in range(5)), 3, TERMS)
 MEMBERS = [Identity(JOB, seat, bytes([seat]) * 32) for seat in JOB.seats]
+
+
+def in_format_2(sums):
+    """Nobody writes this message now. Its matrices are today's, in a dictionary."""
+    leads = isinstance(sums, InitiatorSums)
+    matrices = {"K": sums.K, "root": sums.root, **{f"V {f}": it for f, it in sums.V.items()}}
+    if leads:
+        matrices |= {"Y'F": sums.YF, "counts": sums.counts}
+        matrices |= {f"C {f}": it for f, it in sums.C.items()}
+    else:
+        matrices["G"] = sums.G
+    (matrices["B"],) = sums.B.values()
+    for name in ("F0", "F1", "F2", "labels", "cross"):
+        matrices |= {
+            f"{s} {name}": it[name] for s, it in (("M", sums.M), ("N", sums.N)) if name in it
+        }
+    for name in sums.QR:
+        matrices |= {f"Q'R {name}": sums.QR[name], f"seed {name}": sums.seeds[name]}
+    if leads:
+        matrices["probe blind"] = sums.lift
+    elif sums.totals.size:
+        matrices["1'L"] = sums.totals
+    plain = {name: memoryview(it).tobytes() for name, it in matrices.items()}
+    return messages.encode(Sums(plain, sums.opening if leads else None))
 
 
 def played():
@@ -74,16 +99,18 @@ def played():
     prepared, received, sums = Preparation([], None, ROWS, np.eye(2), np.eye(2)), [], []
     for e in PARTIES:
         plan = submit.plan_submit(MEMBERS[e], shapes, agreed[e], prepared)
-        rows = submit.to_ring(plan, hadamard(ROWS, float)[:, 1 + 2 * e : 3 + 2 * e])
+        rows = submit.to_ring(plan, 0, hadamard(ROWS, float)[:, 1 + 2 * e : 3 + 2 * e])
         block, products = submit.mask_block(
             plan, 0, rows, padded if e else submit.indicators(classes, 2)
         )
         found[f"rows {e}"] = block.tobytes()
-        draft = note(f"submit {e}", submit.send_sums(MEMBERS[e], plan, prepared, products))
+        message = in_format_2(submit.blind_sums(MEMBERS[e], plan, prepared, products))
+        found[f"submit {e}: sums"] = message
         received.append(block)
-        sums.append(unmask.read_sums(shapes, e, draft.messages["sums"]))
+        sums.append(read_sums(shapes, e, ParticipantSums if e else InitiatorSums, message))
+    sums = unmask.Submitted(sums[0], {e: sums[e] for e in JOB.participants})
     plan = unmask.plan_unmask(JOB, shapes, position, sums)
-    scatter = unmask.unmask(JOB, plan, sums, add_up([unmask.multiply_block(plan, 0, received)]))
+    scatter = unmask.unmask(JOB, plan, sums, unmask.multiply_block(plan, 0, received))
     found["scatter digest"] = scatter.digest
     weights = solve.solve(shapes, scatter, chosen.noise).projection.scalings
 

@@ -13,6 +13,7 @@ from fedlda.protocol import matching, publish
 from fedlda.protocol.matching import Extent, Seeds
 from fedlda.protocol.publish import Centroids, Result, Working
 from fedlda.protocol.shapes import Shapes, read_shape
+from fedlda.protocol.sums import Sent, read_sums
 from fedlda.store.blocks import BlockStore, Patience
 from fedlda.store.reading import Meaning, Payload, SectionReader
 from fedlda.wire import messages
@@ -116,6 +117,11 @@ class Inbox:
             for seat in self.job.data_parties
         ]
         return Shapes(terms, self.extent.training, stated)
+
+    def sums(self, sender: int, kind: type[Sent]) -> Sent:
+        return self.read(
+            Phase.SUBMIT, sender, "sums", partial(read_sums, self.shapes, sender, kind)
+        )
 
     @property
     def result_hash(self) -> bytes:

@@ -21,7 +21,7 @@ from fedlda.maths.ring import add_up
 from fedlda.protocol import guards, labels, preparation, submit
 from fedlda.protocol.labels import LabelSets
 from fedlda.protocol.preparation import Axes, Preparation, Standardised
-from fedlda.protocol.proofs import Products
+from fedlda.protocol.submit import Masking, Products
 from fedlda.store.reading import SectionReader
 from fedlda.store.writing import PayloadWriter, SectionWriter
 from fedlda.tables.rows import Rows
@@ -106,7 +106,7 @@ def seal_label_span(
 
 
 def seal_rows(
-    member: "Member", payload: PayloadWriter, rows: Rows, prepared: Preparation, plan: submit.Plan
+    member: "Member", payload: PayloadWriter, rows: Rows, prepared: Preparation, plan: Masking
 ) -> Products:
     executor, table, shapes = member.workplace.executor, rows.table, plan.shapes
     width = submit.rows_width(shapes, plan.claims, plan.seat)
@@ -141,7 +141,7 @@ def seal_rows(
 
 
 def mask_span(
-    plan: submit.Plan,
+    plan: Masking,
     encode: Encoder,
     presence: float | None,
     label_sets: SectionReader | None,
@@ -160,7 +160,7 @@ def mask_span(
             else:
                 sets = submit.indicators(codes[cut], plan.shapes.classes)
             encoded = preparation.with_unknown_rows(encode(cells[cut]), known[cut], presence)
-            checked = submit.to_ring(plan, encoded)
+            checked = submit.to_ring(plan, number, encoded)
             masked, sums = submit.mask_block(plan, number, checked, sets)
             blocks.extend(writer.write(number, messages.view(masked)))
             yield sums

@@ -13,10 +13,11 @@ from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.ring import add_up
 from fedlda.protocol import guards, matching, solve, unmask
 from fedlda.protocol.matching import Match
-from fedlda.protocol.proofs import Claims, Products
+from fedlda.protocol.proofs import Claims
 from fedlda.protocol.solve import Solution
 from fedlda.protocol.submit import rows_width
-from fedlda.protocol.unmask import Scatter
+from fedlda.protocol.sums import InitiatorSums, ParticipantSums
+from fedlda.protocol.unmask import MaskedProducts, Scatter, Submitted, Unmasking
 from fedlda.store.reading import SectionReader
 
 
@@ -49,10 +50,10 @@ def masked_rows(inbox: Inbox, seat: int) -> SectionReader:
 def scatter(inbox: Inbox, executor: Executor) -> Scatter:
     job, shapes = inbox.job, inbox.shapes
     readers = [masked_rows(inbox, seat) for seat in job.data_parties]
-    sent = [
-        inbox.read(Phase.SUBMIT, seat, "sums", partial(unmask.read_sums, shapes, seat))
-        for seat in job.data_parties
-    ]
+    sent = Submitted(
+        inbox.sums(INITIATOR, InitiatorSums),
+        {seat: inbox.sums(seat, ParticipantSums) for seat in job.participants},
+    )
     plan = unmask.plan_unmask(job, shapes, inbox.history.word(Phase.LABELS, INITIATOR), sent)
     spans = spans_of(executor, shapes.rows, max(reader.width for reader in readers))
     work = partial(multiply_span, plan, readers)
@@ -68,7 +69,7 @@ def solution(inbox: Inbox, found: Scatter, noise_seed: bytes) -> Solution:
         return solve.solve(inbox.shapes, found, noise_seed)
 
 
-def multiply_span(plan: unmask.Plan, readers: Sequence[SectionReader], span: Span) -> Products:
+def multiply_span(plan: Unmasking, readers: Sequence[SectionReader], span: Span) -> MaskedProducts:
     return add_up(
         unmask.multiply_block(plan, number, [one.row_block(number) for one in readers])
         for number, _ in span.blocks()

@@ -15,7 +15,7 @@ from fedlda.crypto.keys import derive
 from fedlda.errors import BadPayload, Reason, Refusal, blaming
 from fedlda.format1 import messages as said
 from fedlda.format1 import unmask
-from fedlda.format1.unmask import CHECK_COLUMNS, Shapes
+from fedlda.format1.unmask import CHECK_COLUMNS, Shapes1
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.limits import MAX_ROWS
 from fedlda.maths.arrays import Floats, Ring
@@ -65,7 +65,7 @@ class Replay1(Replay):
         if Phase.SOLVE not in self.inbox.history.deadlines:
             return
         stated = [self._message(Phase.LABELS, e, "shape", said.Shape) for e in job.data_parties]
-        shapes = Shapes(len(theirs), stated[INITIATOR].classes, [s.width for s in stated])
+        shapes = Shapes1(len(theirs), stated[INITIATOR].classes, [s.width for s in stated])
         if not shapes.rows or not sum(shapes.widths):
             raise Refusal(Reason.DEGENERATE, "There is nothing to solve.")
         moments, digest = self._scatter(shapes)
@@ -77,7 +77,7 @@ class Replay1(Replay):
             every, kept = found.keeping(moments, None, None), len(projection.eigenvalues)
             self._check_published(shapes, moments, digest, every, kept, worth)
 
-    def _scatter(self, shapes: Shapes) -> tuple[Moments, bytes]:
+    def _scatter(self, shapes: Shapes1) -> tuple[Moments, bytes]:
         job, sent, readers = self.inbox.job, [], []
         for seat, width in enumerate(shapes.widths):
             layout = Layout.of_matrix(shapes.rows, width + CHECK_COLUMNS)
@@ -96,7 +96,7 @@ class Replay1(Replay):
 
     def _check_published(
         self,
-        shapes: Shapes,
+        shapes: Shapes1,
         moments: Moments,
         digest: bytes,
         every: Projection,

@@ -23,7 +23,7 @@ Products: TypeAlias = dict[Any, Any]  # U_e'U_f under (e, f), and P'U_f under f
 
 
 @dataclass(frozen=True)
-class Shapes:
+class Shapes1:
     rows: int
     classes: int
     widths: list[int]
@@ -41,7 +41,7 @@ def multiply(
     return products
 
 
-def check_sums(job: Job, shapes: Shapes, sender: int, sums: Sums) -> Sums:
+def check_sums(job: Job, shapes: Shapes1, sender: int, sums: Sums) -> Sums:
     leads = sender == INITIATOR
     lengths = len(sums.row_products), len(sums.label_products), len(sums.counts)
     if lengths != ((job.parties, job.parties, shapes.classes) if leads else (job.parties, 1, 0)):
@@ -62,7 +62,7 @@ def check_opening(job: Job, commitment: bytes, opening: Opening | None) -> Openi
 
 
 def unmask(
-    job: Job, shapes: Shapes, opening: Opening, sent: Sequence[Sums], masked: Products
+    job: Job, shapes: Shapes1, opening: Opening, sent: Sequence[Sums], masked: Products
 ) -> tuple[Moments, bytes]:
     """The moments, and a digest of the exact sums behind them."""
     widths, classes = shapes.widths, shapes.classes

@@ -1,14 +1,23 @@
 """The full audit of a job of format 2."""
 
+from functools import partial
 from typing import ClassVar
 
 from fedlda.agents.inbox import Inbox
 from fedlda.audit.full import Replay
+from fedlda.format2.submit import read_sums
+from fedlda.jobs.phases import Phase
 from fedlda.protocol.matching import Match
+from fedlda.protocol.sums import Sent
 
 
 class Inbox2(Inbox):
     """Reads the messages of format 2 as today's."""
+
+    def sums(self, sender: int, kind: type[Sent]) -> Sent:
+        return self.read(
+            Phase.SUBMIT, sender, "sums", partial(read_sums, self.shapes, sender, kind)
+        )
 
 
 class Replay2(Replay):

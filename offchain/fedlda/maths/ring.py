@@ -1,8 +1,8 @@
-"""Exact arithmetic mod 2^64 on blocks of shape (columns, rows)."""
+"""Exact arithmetic mod a power of two, on blocks of shape (columns, rows)."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, reduce
 from importlib import import_module
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fedlda.maths.arrays import Floats, Number, Ring
 
-Key = TypeVar("Key")
+Sum = TypeVar("Sum")
 
 WORTH_COMPILING = 3e9  # multiplications in a job, from which Numba saves more than it takes to load
 
@@ -33,10 +33,25 @@ def cross(a: Ring, b: Ring) -> Ring:
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """A job's products of blocks. They are the same whether or not they are `compiled`."""
+    """A job's integers mod 2^`bits`. They lie in whole words, whose higher bits mean nothing.
+
+    Products are the same whether or not they are `compiled`.
+    """
 
     bits: int = 64
     compiled: bool = False
+
+    @property
+    def length(self) -> float:
+        """Of each column of F, which leaves products 8 bits of room for the checks."""
+        return float(2 ** (self.bits // 2 - 4))
+
+    def signed(self, values: Ring) -> NDArray[np.int64]:
+        spare = 64 - self.bits
+        return values.view(np.int64) << spare >> spare
+
+    def equal(self, a: Ring, b: Ring) -> bool:
+        return not self.signed(a - b).any()
 
     def cross(self, a: Ring, b: Ring) -> Ring:
         whole: Ring = self.cross_by_runs(a, b, [0, a.shape[1]])[0]
@@ -81,10 +96,14 @@ def to_floats(values: Ring) -> Floats:
     return values.view(np.int64).astype(np.float64)
 
 
-def add_up(terms: Iterable[dict[Key, Ring]]) -> dict[Key, Ring]:
-    """The sum of the matrices under each key."""
-    total: dict[Key, Ring] = {}
-    for term in terms:
-        for key, product in term.items():
-            total[key] = total[key] + product if key in total else product
-    return total
+def add_up(terms: Iterable[Sum]) -> Sum:
+    """Matrices, or dictionaries or dataclasses of them, however nested."""
+    return reduce(_add, terms)
+
+
+def _add(total: Any, term: Any) -> Any:
+    if isinstance(total, np.ndarray):
+        return total + term
+    if isinstance(total, dict):
+        return total | {k: _add(total[k], it) if k in total else it for k, it in term.items()}
+    return replace(total, **_add(vars(total), vars(term)))

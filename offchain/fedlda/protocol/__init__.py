@@ -9,6 +9,7 @@
     guards        the refusals
     labels        S, P, L and the T_t
     proofs        A, J, Q, T, D, M, N and the three checks
+    sums          the message of Submit
     submit        E, U, V, G, C and B
     unmask        the masks cancel, and everything is checked
     protection    the envelope and the noise

@@ -76,9 +76,13 @@ def label_block(sets: LabelSets, number: int, codes: Codes) -> Ring:
     block = np.vstack(
         [mix.T.take(row, axis=1) for mix, row in zip(sets.mixers, codes, strict=True)]
     )
-    if sets.pad_key:
-        block += expand(sets.pad_key, block.shape, number)
+    block += pad_block(sets.pad_key, len(block), block.shape[1], number)
     return block
+
+
+def pad_block(key: bytes | None, width: int, rows: int, number: int) -> Ring:
+    """One row block of P, which is 0 for clear labels."""
+    return expand(key, (width, rows), number) if key else np.zeros((width, rows), np.uint64)
 
 
 def check_alignment(job: Job, own: bytes, shapes: Shapes) -> None:

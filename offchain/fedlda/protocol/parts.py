@@ -18,7 +18,6 @@ from fedlda.maths.arrays import Codes, Flags, Floats, Ring
 from fedlda.maths.ring import from_floats, to_floats
 from fedlda.protocol.masks import Masks
 from fedlda.protocol.matching import Alignment, alignment_digest
-from fedlda.protocol.preparation import LENGTH
 from fedlda.protocol.shapes import Shapes
 from fedlda.wire import messages
 from fedlda.wire.sections import Draft
@@ -107,7 +106,8 @@ def check_whole(
 ) -> None:
     """Initiator, in an exact job: the training rows have the published spread and class means."""
     # The result describes the rounded rows, and the parts come from the unrounded ones.
-    rounding = np.sqrt(shapes.rows * sum(shapes.widths)) / LENGTH * np.linalg.norm(weights, axis=0)
+    cells = shapes.rows * sum(shapes.widths)
+    rounding = np.sqrt(cells) / shapes.ring.length * np.linalg.norm(weights, axis=0)
     deviations = np.sqrt(np.diag(covariance).clip(0))
     slack = 1e-6 * (1 + deviations) + rounding + len(job.participants) * FINEST / 2
     allowed = np.outer(deviations + slack, deviations + slack) - np.outer(deviations, deviations)

@@ -15,7 +15,6 @@ from fedlda.jobs.identity import Identity
 from fedlda.maths.arrays import Flags, Floats, Indices
 from fedlda.maths.lda import Moments
 
-LENGTH = 2.0**28  # of each column of F, which leaves products 8 bits of room for the checks
 _BLUR = 0.03
 _LEAST_SCALE = 1e-140  # below this, squares have lost their digits
 _ROUNDING = 1e-14  # of a column's mean: a smaller spread is the noise of float arithmetic
@@ -101,12 +100,6 @@ class Preparation:
     rows: int
     whitening: Floats  # takes an encoded row to its rotated columns, with unit variance
     root: Floats  # takes those back to standardised columns, but for a rotation
-
-    @property
-    def to_ring(self) -> Floats:
-        """Takes an encoded row to its row of F, before rounding."""
-        scaled: Floats = self.whitening * (LENGTH / np.sqrt(self.rows))
-        return scaled
 
 
 def prepare(me: Identity, standard: Standardised, axes: Axes, rows: int) -> Preparation:

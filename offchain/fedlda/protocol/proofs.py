@@ -12,18 +12,17 @@ and Q'R under a little noise.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import TypeAlias
 
 import numpy as np
 
-from fedlda.crypto.keys import derive, expand, expand_side_by_side
+from fedlda.crypto.keys import derive, expand
 from fedlda.errors import MemberFault, Reason
 from fedlda.jobs.phases import INITIATOR, SKETCH_COLUMNS
 from fedlda.maths.arrays import Ring
-from fedlda.maths.ring import Arithmetic, to_floats
+from fedlda.maths.ring import Arithmetic
 from fedlda.protocol.masks import Masks
-from fedlda.protocol.preparation import LENGTH
 from fedlda.protocol.shapes import Shapes
 from fedlda.wire.manifest import BLOCK_ROWS
 
@@ -34,8 +33,7 @@ _MOST_FOLD_CELLS = 1 << 24
 _PROBE_LIMIT = 10  # an honest column's mean square is 5/6
 _SLACK = 0.01
 
-# Sums over rows, each under its symbol and its fold.
-Products: TypeAlias = dict[tuple[str, int], Ring]
+Folded: TypeAlias = dict[int, Ring]  # a sum over rows, for each fold that they meet
 
 
 @dataclass(frozen=True)
@@ -67,14 +65,14 @@ class Claim:
         inner = [fold * self.rows // self.folds - start for fold in range(first + 1, last + 1)]
         return range(first, last + 1), [0, *inner, rows]
 
-    def by_fold(self, symbol: str, block: int, a: Ring, b: Ring) -> Products:
+    def by_fold(self, block: int, a: Ring, b: Ring) -> Folded:
         """One row block's terms of a'b."""
-        (folds, bounds), name = self.cuts(block, a.shape[1]), f"{symbol} {self.name}"
-        terms = zip(folds, self.ring.cross_by_runs(a, b, bounds), strict=True)
-        return {(name, fold): term for fold, term in terms}
+        folds, bounds = self.cuts(block, a.shape[1])
+        return dict(zip(folds, self.ring.cross_by_runs(a, b, bounds), strict=True))
 
-    def stacked(self, symbol: str, products: Products) -> Ring:
-        return np.stack([products[f"{symbol} {self.name}", fold] for fold in range(self.folds)])
+    def stacked(self, sums: Mapping[str, Folded]) -> Ring:
+        """This claim's, fold by fold."""
+        return np.stack([sums[self.name][fold] for fold in range(self.folds)])
 
 
 def fold_count(shapes: Shapes, width: int) -> int:
@@ -95,23 +93,34 @@ class Claims:
 
     @classmethod
     def of(cls, shapes: Shapes) -> "Claims":
-        rows, own, labels, side_by_side = shapes.rows, {}, None, None
+        claim = partial(Claim, ring=shapes.ring, rows=shapes.rows)
+        own, labels, side_by_side = {}, None, None
         for seat, width in enumerate(shapes.widths):
             witness = FIRST_PARTICIPANT if seat == INITIATOR else INITIATOR
             if width:
-                sizes = {seat: width}, shapes.ring, rows, fold_count(shapes, width), width
-                own[seat] = Claim(f"F{seat}", Reason.OWN_BLOCK, witness, *sizes)
+                own[seat] = claim(
+                    f"F{seat}",
+                    Reason.OWN_BLOCK,
+                    witness,
+                    {seat: width},
+                    folds=fold_count(shapes, width),
+                    probed=width,
+                )
         if not shapes.terms.clear_labels:
-            width = shapes.widths[INITIATOR] + shapes.label_width
-            sizes = {INITIATOR: width}, shapes.ring, rows, 1, shapes.label_width
-            labels = Claim("labels", Reason.LABEL_SETS, FIRST_PARTICIPANT, *sizes)
-        widths = {seat: claim.width for seat, claim in own.items() if seat != INITIATOR}
+            widths = {INITIATOR: shapes.widths[INITIATOR] + shapes.label_width}
+            labels = claim(
+                "labels", Reason.LABEL_SETS, FIRST_PARTICIPANT, widths, probed=shapes.label_width
+            )
+        widths = {seat: theirs.width for seat, theirs in own.items() if seat != INITIATOR}
         if len(widths) > 1:
-            side_by_side = Claim("cross", Reason.CROSS_BLOCK, INITIATOR, widths, shapes.ring, rows)
+            side_by_side = claim("cross", Reason.CROSS_BLOCK, INITIATOR, widths)
         return cls(own, labels, side_by_side)
 
     def __iter__(self) -> Iterator[Claim]:
         return filter(None, (*self.own.values(), self.labels, self.cross))
+
+    def owned_by(self, seat: int) -> list[Claim]:
+        return [claim for claim in self if seat in claim.widths]
 
     def witnessed_by(self, seat: int) -> list[Claim]:
         """Those with an A, D, J and Q of their own. The cross claim reuses the participants'."""
@@ -129,10 +138,9 @@ def sketch_key(masks: Masks, claim: Claim) -> bytes:
     return derive(masks.seeds[claim.witness], "sketch mask", claim.name)
 
 
-def sketch_masks(keys: Sequence[bytes], block: int, rows: int) -> Ring:
-    """One row block of A for each `sketch_key`: (keys, columns, rows)."""
-    widths = [SKETCH_COLUMNS] * len(keys)
-    return expand_side_by_side(keys, widths, rows, block).reshape(-1, SKETCH_COLUMNS, rows)
+def sketch_masks(keys: Mapping[str, bytes], block: int, rows: int) -> dict[str, Ring]:
+    """One row block of A, for each claim's `sketch_key`."""
+    return {name: expand(key, (SKETCH_COLUMNS, rows), block) for name, key in keys.items()}
 
 
 def sketch_blind(masks: Masks, claim: Claim, owner: int) -> Ring:
@@ -149,7 +157,8 @@ def probe_blind(masks: Masks, claim: Claim) -> Ring:
 def probe_noise(key: bytes, claim: Claim) -> Ring:
     """Uniform within the length of a column, either way."""
     drawn = expand(derive(key, claim.name), (PROBES, claim.probed))
-    return drawn % np.uint64(2 * LENGTH) - np.uint64(LENGTH)
+    length = np.uint64(claim.ring.length)
+    return drawn % (2 * length) - length
 
 
 @dataclass(frozen=True, repr=False)
@@ -193,33 +202,29 @@ def witness_square(claim: Claim, masks: Masks, sketch: Ring, squares: Ring) -> R
     return hidden
 
 
-def checker_terms(claim: Claim, block: int, sketched: Ring, witnessed: Ring) -> Products:
-    """One row block's terms of (U J)'(U J) and D'U J."""
-    squares = claim.by_fold("UJ'UJ", block, sketched, sketched)
-    return squares | claim.by_fold("D'UJ", block, witnessed, sketched)
-
-
 def check_true(
-    claim: Claim, gram: Ring, sketch: Ring, terms: Products, owners: Ring, witness: Ring
+    claim: Claim, gram: Ring, sketch: Ring, squares: Ring, mixed: Ring, witness: Ring
 ) -> None:
-    """Check 1: each fold's claim is true mod 2^64. `owners` is M, and `witness` is N."""
-    mixed = claim.stacked("D'UJ", terms) - owners @ sketch  # H
-    found = claim.stacked("UJ'UJ", terms) - mixed - mixed.mT + witness
-    if not np.array_equal(found, sketch.T @ (gram @ sketch)):
+    """Check 1: each fold's claim is true in the ring.
+
+    `squares` is (U J)'(U J), `mixed` is H = (D'U - M) J, and `witness` is N.
+    """
+    if not claim.ring.equal(squares - mixed - mixed.mT + witness, sketch.T @ (gram @ sketch)):
         raise claim.fault()
 
 
-def check_range(owner: int, gram: Ring) -> None:
+def check_range(claim: Claim, gram: Ring) -> None:
     """Check 2: a party's folds add up to the identity. That rests on its own word alone."""
-    blocks = to_floats(gram) / LENGTH**2
+    ring, owners = claim.ring, tuple(claim.widths)
+    blocks = ring.signed(gram) / ring.length**2
     excess = blocks.sum(axis=0) - np.eye(blocks.shape[1])
     # The Frobenius norm is quick, and bounds the spectral norm.
     near = np.linalg.norm(excess) <= _SLACK or np.linalg.norm(excess, 2) <= _SLACK
-    if not near or np.abs(blocks).max() > 1 + _SLACK or not np.array_equal(gram, gram.mT):
-        raise MemberFault((owner,), Reason.OWN_BLOCK, "the columns that it reports are not white")
+    if not near or np.abs(blocks).max() > 1 + _SLACK or not ring.equal(gram, gram.mT):
+        raise MemberFault(owners, Reason.OWN_BLOCK, "the columns that it reports are not white")
 
 
 def check_length(claim: Claim, probed: Ring) -> None:
     """Check 3: no column is so long that its square wrapped round. `probed` is Q'X, with noise."""
-    if np.any(np.mean((to_floats(probed) / LENGTH) ** 2, axis=0) > _PROBE_LIMIT):
+    if np.any(np.mean((claim.ring.signed(probed) / claim.ring.length) ** 2, axis=0) > _PROBE_LIMIT):
         raise claim.fault("a column is too long, so its square may have wrapped round")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Annotated
 
 from msgspec import Meta
@@ -12,6 +12,7 @@ from fedlda.errors import BadPayload, Reason
 from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR, SKETCH_COLUMNS
 from fedlda.jobs.terms import Terms
 from fedlda.limits import MAX_CLASSES, MAX_LABEL_WIDTH, MAX_PARTY_WIDTH
+from fedlda.maths.arrays import Ring
 from fedlda.maths.ring import WORTH_COMPILING, Arithmetic
 from fedlda.wire import messages
 
@@ -88,10 +89,14 @@ class Shapes:
         """Where a party's columns lie among everyone's, when each has its check columns."""
         return slice(sum(self.checked_widths[:seat]), sum(self.checked_widths[: seat + 1]))
 
-    def after(self, seat: int) -> dict[int, slice]:
-        """The `checked_span` of each later party, among the later parties' columns alone."""
-        ends = list(accumulate(self.checked_widths[seat + 1 :], initial=0))
-        return dict(zip(self.seats[seat + 1 :], map(slice, ends, ends[1:]), strict=True))
+    def split_before(self, seat: int, product: Ring) -> dict[int, Ring]:
+        """Cut up a product that has a row for each checked column of the earlier parties."""
+        return {e: product[self.checked_span(e)] for e in range(seat)}
+
+    def split_after(self, seat: int, product: Ring) -> dict[int, Ring]:
+        """Cut up a product that has a column for each checked column of the later parties."""
+        ends = pairwise(accumulate(self.checked_widths[seat + 1 :], initial=0))
+        return {f: product[:, i:j] for f, (i, j) in enumerate(ends, seat + 1)}
 
     def span(self, seat: int) -> slice:
         """Where a party's columns lie among everyone's."""

@@ -9,7 +9,6 @@ from fedlda.maths.arrays import Floats
 from fedlda.maths.lda import NULL_VARIANCE, Moments, Projection, discriminants, is_above
 from fedlda.maths.shapley import NoShares, contributions
 from fedlda.protocol import protection
-from fedlda.protocol.preparation import LENGTH
 from fedlda.protocol.shapes import Shapes
 from fedlda.protocol.unmask import Scatter
 
@@ -33,7 +32,7 @@ class Solution:
 def solve(shapes: Shapes, scatter: Scatter, noise_seed: bytes) -> Solution:
     terms, exact = shapes.terms, scatter.moments
     if terms.epsilon is None:
-        solved, noise_share, lost = exact, 0.0, _lost_directions(exact)
+        solved, noise_share, lost = exact, 0.0, _lost_directions(exact, shapes.ring.length)
     else:
         noisy = protection.add_noise(scatter, terms.epsilon, noise_seed)
         (solved, noise_share), lost = protection.denoise(noisy), 0
@@ -55,9 +54,9 @@ def _pooled(scatter: Scatter) -> Moments:
     return replace(scatter, class_sums=merge @ scatter.class_sums, counts=merge @ counts).moments
 
 
-def _lost_directions(moments: Moments) -> int:
+def _lost_directions(moments: Moments, length: float) -> int:
     if is_above(moments.total, NULL_VARIANCE):
         return 0
-    rounding = 1e-13 + 10 * moments.rows / LENGTH**2
+    rounding = 1e-13 + 10 * moments.rows / length**2
     variances = np.linalg.eigvalsh(moments.total)
     return int(np.count_nonzero((variances > rounding) & (variances < NULL_VARIANCE)))
