@@ -23,9 +23,9 @@ from fedlda.service.serving import serve
 from fedlda.tasks import organisation
 from fedlda.tasks.services import Services
 from helpers import cli, run_cli, until, write_csvs
+from partners import Partners
 from test_cluster import LOOPBACK
 from test_ending import verdict_on
-from test_service import Partners
 
 
 def raising(error):
