@@ -32,6 +32,7 @@ class Decision(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     priors: Annotated[list[Positive], Meta(min_length=2)]
     centroids: list[list[float]]  # (classes, components)
     calibration: Calibration | None = None  # fitted on held-out rows
+    within: list[list[float]] | None = None  # the covariance within a class, if it is not I
 
     @property
     def components(self) -> int:
@@ -42,9 +43,19 @@ class Decision(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
             raise ValueError("priors and centroids do not fit each other")
         if self.calibration and len(self.calibration.offsets) != len(self.priors):
             raise ValueError("the calibration does not fit the classes")
+        if self.within and {len(self.within), *map(len, self.within)} != {self.components}:
+            raise ValueError("the covariance does not fit the components")
+
+    @property
+    def slopes(self) -> Floats:
+        """Of each class's log odds, along the components."""
+        centroids = np.array(self.centroids)
+        return centroids @ np.linalg.pinv(self.within, hermitian=True) if self.within else centroids
 
     def log_odds(self, reduced: Floats) -> Floats:
-        odds = classify.log_odds(reduced, np.array(self.centroids), np.array(self.priors))
+        odds = classify.log_odds(
+            reduced, np.array(self.centroids), np.array(self.priors), self.slopes
+        )
         return self.calibration(odds) if self.calibration else odds
 
 

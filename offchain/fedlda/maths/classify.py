@@ -5,9 +5,15 @@ import numpy as np
 from fedlda.maths.arrays import Codes, Floats
 
 
-def log_odds(reduced: Floats, centroids: Floats, priors: Floats) -> Floats:
-    """Each class's log probability, up to a constant per row. Classes have unit variance here."""
-    odds: Floats = reduced @ centroids.T + (np.log(priors) - np.sum(centroids**2, axis=1) / 2)
+def log_odds(
+    reduced: Floats, centroids: Floats, priors: Floats, slopes: Floats | None = None
+) -> Floats:
+    """Each class's log probability, up to a constant per row.
+
+    `slopes` are the centroids times the inverse of the covariance within a class, if that is not I.
+    """
+    slopes = centroids if slopes is None else slopes
+    odds: Floats = reduced @ slopes.T + (np.log(priors) - np.sum(slopes * centroids, axis=1) / 2)
     return odds
 
 

@@ -54,8 +54,8 @@ def panels(models: Mapping[str, Model]) -> list[Panel]:
     for component, direction in enumerate(np.eye(first.components)[:_MOST_COMPONENTS]):
         toward, places = None, []
         if known and event is not None:
-            toward, centroids = known.classes[event], np.array(known.centroids)
-            along = centroids[event] - centroids[1 - event]
+            toward, slopes = known.classes[event], known.slopes
+            along = slopes[event] - slopes[1 - event]
         else:
             along = direction
             if known:

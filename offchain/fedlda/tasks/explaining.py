@@ -37,7 +37,7 @@ def of_scores(
 ) -> list[pl.Series]:
     """`whole` and the answer are in the order of the first party's file."""
     first = parties[0].rows
-    toward, along = reasons.directions(whole, np.array(known.centroids), known.log_odds(whole))
+    toward, along = reasons.directions(whole, known.slopes, known.log_odds(whole))
     holders = Counter(name for it in parties for name in {f.column for f in it.model.features})
     names: list[str] = []
     ranked: list[Ranked] = []
