@@ -95,20 +95,21 @@ class Contract:
     def extend_history(self, history: History, log: Any) -> History:
         name, event = self.event(log)
         seat_of = history.job.members.index
-        stamp = event.get("time", 0), log["transactionHash"].to_0x_hex()
+        time, transaction = event.get("time", 0), log["transactionHash"].to_0x_hex()
         if name == "Entered":
             entered = {Phase(event["phase"]): event["deadline"]}
             return replace(history, deadlines={**history.deadlines, **entered})
         if name == "Posted":
             phase, sender = Phase(event["phase"]), seat_of(event["sender"])
-            post = Post(phase, sender, event["cid"], tuple(event["words"]), *stamp)
+            post = Post(phase, sender, event["cid"], tuple(event["words"]), time, transaction)
             return replace(history, posts={**history.posts, (phase, sender): post})
         if name == "Complained":
             accused = tuple(sorted(set(map(seat_of, event["accused"]))))
             sender, reason = seat_of(event["sender"]), Reason(event["reason"])
-            return replace(history, complaint=Complaint(sender, accused, reason, *stamp))
+            complaint = Complaint(sender, accused, reason, time, transaction)
+            return replace(history, complaint=complaint)
         if name == "Attested":
-            verdict = Verdict(event["passed"], event["certificateHash"], *stamp)
+            verdict = Verdict(event["passed"], event["certificateHash"], time, transaction)
             return replace(history, verdict=verdict)
         return history  # `Expired` only confirms what its block's time shows
 

@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from eth_abi.exceptions import DecodingError
 from eth_account.signers.local import LocalAccount
@@ -41,8 +41,13 @@ class Unconfirmed(ServiceError):
         self.args, self.job = (job, cause), job
 
 
-def _posting(job: Job, phase: Phase, cid: bytes, words: tuple[bytes, ...]) -> tuple[bytes, int]:
-    return abi.encode_post(job.number, phase, cid, words), CALL_GAS + WORD_GAS * len(words)
+class Call(NamedTuple):
+    data: bytes
+    gas: int = CALL_GAS
+
+
+def _posting(job: Job, phase: Phase, cid: bytes, words: tuple[bytes, ...]) -> Call:
+    return Call(abi.encode_post(job.number, phase, cid, words), CALL_GAS + WORD_GAS * len(words))
 
 
 class Ledger:
@@ -212,7 +217,7 @@ class Ledger:
         account: LocalAccount,
         number: int,
         until: Callable[[History], bool],
-        send: tuple[bytes, int] | None = None,
+        send: Call | None = None,
     ) -> History:
         """Until the condition holds or the job ends; meanwhile, see that `send` is on the chain.
 
@@ -236,11 +241,11 @@ class Ledger:
                 return history
             if self._needs_a_block(history) and time.monotonic() - nudged > 1:
                 nudged = time.monotonic()
-                self._try(account, self.contract.encode("expire", number), CALL_GAS, rehearse=False)
+                self._try(account, Call(self.contract.encode("expire", number)), rehearse=False)
             elif own := self._to_repeat(account, reading):
-                self._try(account, *_posting(history.job, own.phase, own.cid, own.words))
+                self._try(account, _posting(history.job, own.phase, own.cid, own.words))
             elif send:
-                self._try(account, *send)
+                self._try(account, send)
             self.chain.pause(quiet_since, mined)
 
     @staticmethod
@@ -256,9 +261,9 @@ class Ledger:
         shown = self.chain.tip().time
         return shown <= history.deadline or now - shown > STUCK
 
-    def _try(self, account: LocalAccount, data: bytes, gas: int, rehearse: bool = True) -> None:
+    def _try(self, account: LocalAccount, call: Call, rehearse: bool = True) -> None:
         try:
-            self.chain.transact(account, self.address, data, gas, rehearse=rehearse)
+            self.chain.transact(account, self.address, call.data, call.gas, rehearse=rehearse)
         except Revert as error:
             if rehearse and error.name not in _RACES:  # a lost race soon shows in the history
                 raise
@@ -276,13 +281,13 @@ class Ledger:
         data = self.contract.encode(
             "complain", job.number, [job.members[a] for a in accused], reason
         )
-        return self.wait(account, job.number, lambda _: False, (data, CALL_GAS))
+        return self.wait(account, job.number, lambda _: False, Call(data))
 
     def attest(self, account: LocalAccount, job: Job, passed: bool, certificate: bytes) -> History:
         """Auditor: put its verdict on an ended job, unless there is one already."""
         data = self.contract.encode("attest", job.number, passed, certificate)
         wait = Wait(self.chain, self.chain.confirmations)
         while not (history := self.history(job.number)).verdict:
-            self._try(account, data, CALL_GAS)
+            self._try(account, Call(data))
             wait.go_on("does not show our verdict.")
         return history
