@@ -283,10 +283,12 @@ class Proxy(socketserver.BaseRequestHandler):
         return None
 
 
-def test_a_path_behind_a_tls_proxy(pair, tmp_path, stack, monkeypatch):
+@pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
+def test_a_path_behind_a_tls_proxy(pair, tmp_path, stack, monkeypatch, variable):
     pem = tmp_path / "localhost.pem"
     pem.write_bytes(self_signed())
-    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(pem))
+    monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
+    monkeypatch.setenv(variable, str(pem))
     proxy = stack.enter_context(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Proxy))
     proxy.upstream = "127.0.0.1", int(pair[0].url.rpartition(":")[2])
     proxy.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
