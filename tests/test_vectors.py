@@ -23,7 +23,18 @@ from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.maths.lda import Moments, Projection
-from fedlda.protocol import join, labels, masks, matching, parts, publish, solve, submit, unmask
+from fedlda.protocol import (
+    join,
+    labels,
+    masks,
+    matching,
+    parts,
+    proofs,
+    publish,
+    solve,
+    submit,
+    unmask,
+)
 from fedlda.protocol.preparation import Preparation
 from fedlda.protocol.shapes import Shape, Shapes
 from fedlda.protocol.sums import InitiatorSums, ParticipantSums
@@ -37,7 +48,7 @@ JOB = Job2(7, "0x" + "c0" * 20, 3, tuple(f"0x{seat:040}" for seat in range(5)), 
 MEMBERS = [Identity(JOB, seat, bytes([seat]) * 32) for seat in JOB.seats]
 
 
-def in_format_2(sums):
+def in_format_2(sums, plan):
     """Nobody writes this message now. Its matrices are today's, in a dictionary."""
     leads = isinstance(sums, InitiatorSums)
     matrices = {"K": sums.K, "root": sums.root, **{f"V {f}": it for f, it in sums.V.items()}}
@@ -54,7 +65,8 @@ def in_format_2(sums):
     for name in sums.QR:
         matrices |= {f"Q'R {name}": sums.QR[name], f"seed {name}": sums.seeds[name]}
     if leads:
-        matrices["probe blind"] = sums.lift
+        blinds = np.hsplit(proofs.probe_blind(plan.masks, plan.claims.labels), TERMS.label_sets)
+        matrices["probe blind"] = blinds[sums.opening.position]  # with no noise of the initiator's
     elif sums.totals.size:
         matrices["1'L"] = sums.totals
     plain = {name: memoryview(it).tobytes() for name, it in matrices.items()}
@@ -104,7 +116,7 @@ def played():
             plan, 0, rows, padded if e else submit.indicators(classes, 2)
         )
         found[f"rows {e}"] = block.tobytes()
-        message = in_format_2(submit.blind_sums(MEMBERS[e], plan, prepared, products))
+        message = in_format_2(submit.blind_sums(MEMBERS[e], plan, prepared, products), plan)
         found[f"submit {e}: sums"] = message
         received.append(block)
         sums.append(read_sums(shapes, e, ParticipantSums if e else InitiatorSums, message))

@@ -56,7 +56,7 @@ class InitiatorSums(Sums, frozen=True):
     YF: Ring  # Y'F
     counts: Ring
     C: dict[int, Ring]
-    lift: Ring  # takes the blind off the probes of the true label set
+    lift: Ring  # takes the blind off the probes of the true label set, and adds noise
     opening: Opening
 
     def fits(self, shapes: Shapes, sender: int) -> bool:
