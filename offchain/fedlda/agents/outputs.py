@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from fedlda.agents.folder import SUMMARY
 from fedlda.agents.holding_out import HoldOut
@@ -17,8 +18,10 @@ from fedlda.maths.shapley import NoShares
 from fedlda.protocol.publish import Result
 from fedlda.protocol.shapes import Shapes
 from fedlda.report import charts, page, scores
+from fedlda.report.gains import partner_gains
+from fedlda.report.leaks import partner_leaks
 from fedlda.report.quality import HELD_OUT, TRAINING
-from fedlda.report.scores import Outcomes, Projected
+from fedlda.report.scores import Projected
 from fedlda.report.summary import Party, Summary, summarise
 from fedlda.tables.rows import Rows, components
 
@@ -40,6 +43,7 @@ class Trained:
     held_out: HoldOut | None  # the initiator's
     part: Floats
     alone: Floats
+    leaks: list[str]  # notices of the initiator's own columns
     projected: Projected | None = None  # where the other parts are known too
 
     def held(self, rows: Rows) -> Flags:
@@ -51,13 +55,11 @@ class Trained:
         marks = [] if self.held_out is None else [pl.Series("held_out", self.held(rows))]
         return pl.DataFrame([*components(reduced), *marks])
 
-    def outcomes(self) -> Outcomes | None:
-        if not (projected := self.projected):
-            return None
-        if self.held_out is None:
-            return scores.outcomes_of(self.model, projected, TRAINING)
-        held = projected.where(self.held(projected.rows))
-        return scores.outcomes_of(self.model, held, HELD_OUT)
+    def measured(self) -> Projected | None:
+        """The rows that the figures come from."""
+        if self.projected and self.held_out:
+            return self.projected.where(self.held(self.projected.rows))
+        return self.projected
 
 
 def write_rows(folder: Path, stem: str, rows: Rows, values: pl.DataFrame) -> None:
@@ -81,8 +83,14 @@ def write_findings(
     notices: Sequence[str],
 ) -> Summary:
     known, projected = trained.model.classifier, trained.projected
-    outcomes, held_out = trained.outcomes(), trained.held_out
-    cautions = held_out.cautions(trained.rows) if held_out else []
+    measured, held_out, outcomes = trained.measured(), trained.held_out, None
+    if measured:
+        outcomes = scores.outcomes_of(trained.model, measured, HELD_OUT if held_out else TRAINING)
+    if held_out and outcomes and outcomes.parts:
+        gains = [None, *partner_gains(outcomes)]
+        parties = [replace(party, gain=gain) for party, gain in zip(parties, gains, strict=True)]
+    cautions = [*trained.leaks, *(partner_leaks(parties[1:], known, measured) if known else ())]
+    cautions += held_out.cautions(trained.rows) if held_out else []
     if len(models) == 1:
         cautions.append(OWN_PART.format(file=_file_name("reduced", trained.rows)))
     summary = summarise(

@@ -118,9 +118,10 @@ class Party:
                 steps = read("part", partial(parts.read_steps, *own.shape))
                 banded.append(summed.from_job(bands.part(steps, known[-1])))
         whole = sum(banded, summed.from_job(parts.add_masked(own, masked)))
+        apart = [whole - summed.from_job(own)] if len(masked) == 1 else banded
         known_to = list(map(summed.from_job, known)) if job.terms.keep_unmatched else []
         alone = summed.from_job(rows.to_job(alone)[wanted])
-        return Projected(summed, whole, alone, known_to, banded)
+        return Projected(summed, whole, alone, known_to, apart)
 
     def close(self, model: Model) -> None:
         self.member.post(Phase.CLOSE, lambda _: parts.confirm(model))

@@ -29,6 +29,7 @@ from fedlda.protocol import guards, labels, parts, reduce, submit
 from fedlda.protocol.preparation import Preparation, prepare
 from fedlda.protocol.shapes import Shape
 from fedlda.report import scores
+from fedlda.report.leaks import column_leaks
 from fedlda.report.new_outcomes import mark_training
 from fedlda.report.scores import Projected
 from fedlda.report.summary import Summary, parties_of
@@ -204,6 +205,7 @@ class _Training:
     ) -> Trained:
         job, table, inbox, leads = self.job, self.table, self.inbox, self.party.leads
         baseline, classifier = self._baseline(training, measured) if leads else None, None
+        leaks = column_leaks(training, measured.standard.features) if leads else []
         self.member.reach(Phase.REDUCE)
         shapes, result = inbox.shapes, inbox.result
         weights = result.weights(shapes)
@@ -247,7 +249,7 @@ class _Training:
             model = structs.replace(model, bands=Bands.of(trained_on, model.presence_part(False)))
         model = model.stamped()
         worth = (inbox.centroids if leads else result).worth.read(job)
-        trained = Trained(shapes, result, worth, model, rows, self.held_out, part, alone)
+        trained = Trained(shapes, result, worth, model, rows, self.held_out, part, alone, leaks)
         table.cells = []  # the bulk of our memory, and nothing needs it again
         self._store(model)
         write_rows(self.member.folder.path, "reduced", rows, trained.columns(rows, trained.part))

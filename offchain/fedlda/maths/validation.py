@@ -17,6 +17,9 @@ class Gain(msgspec.Struct, frozen=True):
     low: float
     high: float
 
+    def describe(self) -> str:
+        return f"{self.value:+.3f} (95% interval {self.low:+.3f} to {self.high:+.3f})"
+
 
 class Band(msgspec.Struct, frozen=True):
     """Rows whose probability lies from `low` to `high`."""

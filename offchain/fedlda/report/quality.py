@@ -20,13 +20,20 @@ class Quality(msgspec.Struct, frozen=True, omit_defaults=True):
     def figures(self) -> list[tuple[str, float, float]]:
         return [(_NAMES[key], value, self.alone[key]) for key, value in self.pooled.items()]
 
+    @property
+    def gain_in(self) -> str:
+        return _NAMES[self._gain_key]
+
+    @property
+    def _gain_key(self) -> str:
+        return "auc" if "auc" in self.pooled else "accuracy"
+
     def verdict(self) -> str | None:
         """The gain and its interval, in a sentence."""
         if not (gain := self.gain):
             return None
-        key = "auc" if "auc" in self.pooled else "accuracy"
+        key, change = self._gain_key, gain.describe()
         figures = f"from {self.alone[key]:.3f} to {self.pooled[key]:.3f}"
-        change = f"{gain.value:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f})"
         where = f"On {self.rows:,} {self.measured_on}"
         if gain.low > 0:
             return f"{where}, the partners raise {_NAMES[key]} {figures}: a gain of {change}."

@@ -141,6 +141,7 @@ class Outcomes:
     alone: Scored
     labels: Codes
     people: Indices
+    parts: Sequence[Floats] = ()  # as in `Projected`
 
     def quality(self) -> Quality:
         """Accuracy; and for two classes, AUC and KS."""
@@ -173,7 +174,8 @@ def outcomes_of(model: Model, projected: Projected, measured_on: str) -> Outcome
     alone = Scored(model.baseline, projected.alone[chosen])
     rows = projected.rows
     people = np.arange(len(rows)) if measured_on == TRAINING else people_of(rows)
-    return Outcomes(measured_on, pooled, alone, labels[chosen], people[chosen])
+    parts = [part[chosen] for part in projected.parts]
+    return Outcomes(measured_on, pooled, alone, labels[chosen], people[chosen], parts)
 
 
 def calibrated(model: Model, held_out: Projected) -> Model:

@@ -12,6 +12,7 @@ from fedlda.jobs.terms import Terms
 from fedlda.maths.arrays import Floats
 from fedlda.maths.budget import DELTA
 from fedlda.maths.shapley import SHARE, NoShares
+from fedlda.maths.validation import Gain
 from fedlda.protocol.publish import Result
 from fedlda.protocol.shapes import Shapes
 from fedlda.report.quality import HELD_OUT, Quality
@@ -40,6 +41,7 @@ class Party(msgspec.Struct, frozen=True):
     share: float | None = None
     alone: float | None = None
     without: float | None = None
+    gain: Gain | None = None  # what the others lose on the hold-out without this partner
 
     @property
     def percent(self) -> str:
@@ -93,6 +95,11 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
             said.append("They may hold the same facts, so leave out one at a time.")
         return said
 
+    def gains(self) -> list[tuple[str, Gain]]:
+        """A lone partner's is the whole gain, which the finding states."""
+        partners = self.parties[1:] if self.parties[2:] else []
+        return [(party.name, party.gain) for party in partners if party.gain]
+
     def caveat(self) -> str | None:
         """What the figures and the probabilities do not show."""
         if self.quality and self.quality.measured_on == HELD_OUT:
@@ -113,6 +120,11 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
         lines = [self.finding, *self.cautions]
         if shares := [f"{p.name} {p.percent}" for p in self.parties if p.share is not None]:
             lines.append("Shares: " + ", ".join(shares))
+        if quality := self.quality:
+            lines += [
+                f"Own gain of {name} in {quality.gain_in}, beyond the others: {gain.describe()}."
+                for name, gain in self.gains()
+            ]
         lines += self.redundancies()
         if self.eigenvalues:
             lines.append("Eigenvalues: " + " ".join(f"{value:.10g}" for value in self.eigenvalues))

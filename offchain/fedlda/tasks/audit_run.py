@@ -142,6 +142,8 @@ def _check_summary(
     }
     if audit.parties:
         known |= {"parties": msgspec.to_builtins(audit.parties), "eigenvalues": audit.eigenvalues}
+        for party in known["parties"]:
+            del party["gain"]  # like `quality`, it takes the held-out labels
     unchecked = ", ".join(name for name, value in stated.items() if value and name not in known)
     changed = [name for name, value in known.items() if not _agrees(value, stated.get(name))]
     if format_of(job.version).signs_runs:

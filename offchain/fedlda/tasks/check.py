@@ -12,6 +12,7 @@ from fedlda.encoding.features import Feature
 from fedlda.errors import Reason, Refusal, counted
 from fedlda.jobs.terms import Terms
 from fedlda.protocol import guards
+from fedlda.report.leaks import column_leaks
 from fedlda.tables.options import Options
 from fedlda.tables.rows import Rows
 from fedlda.tables.sources import Source
@@ -48,6 +49,8 @@ def check(source: Source, options: Options, terms: Terms, executor: Executor) ->
     with noting_refusal():
         measured = measure(rows, terms)
         features, notices = {}, measured.notices
+        if options.label:
+            notices += column_leaks(rows, measured.standard.features)
         for feature in measured.standard.features:
             features.setdefault(feature.column, []).append(feature)
         if not options.label:

@@ -42,6 +42,7 @@ from fedlda.tasks.services import Services
 from fedlda.version import FORMAT
 
 _TRANSFER_GAS = 21_000
+_FEW_ROWS = 100_000  # up to here it costs nothing to keep each part, and look in it for a leak
 
 
 @dataclass(frozen=True, repr=False)
@@ -167,7 +168,8 @@ def _conclude(
     trained = [outcome.trained for outcome in outcomes]
     first = trained[0]
     parts = [(one.rows, one.part, one.model) for one in trained]
-    projected = projected_from(parts, first.alone, keep_parts=first.held_out is not None)
+    keep_parts = first.held_out is not None or len(first.rows) <= _FEW_ROWS
+    projected = projected_from(parts, first.alone, keep_parts)
     reduced = first.columns(first.rows, projected.whole)
     write_rows(out, "reduced", first.rows, reduced)
 
