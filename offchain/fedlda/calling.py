@@ -20,6 +20,9 @@ class Log(Observer):
     def notice(self, text: str) -> None:
         logging.getLogger("fedlda").info("%s", text)
 
+    def warn(self, text: str) -> None:
+        logging.getLogger("fedlda").warning("%s", text)
+
 
 def sources_of(
     tables: Sequence[TableLike], names: Sequence[str], label: str | None = None

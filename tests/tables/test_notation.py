@@ -13,6 +13,7 @@ from fedlda.compute import open_executor
 from fedlda.errors import InputError
 from fedlda.tables.rows import Rows
 from fedlda.tables.table import read_table
+from helpers import fit, people, split
 
 
 @pytest.mark.parametrize("at", [0, 250])
@@ -125,3 +126,12 @@ def test_a_categorical_id_stays_text_in_a_spreadsheet(tmp_path):
         rows = Rows.all_of(read_table(source, IDS, executor))
         rows.write(tmp_path / "out.csv", pl.DataFrame({"ld1": [2]}))
     assert (tmp_path / "out.csv").read_text() == "id,ld1\n'=1+1,2\n"
+
+
+def test_only_what_changes_a_score_is_a_warning(caplog):
+    bank, *others = split(*people())
+    fitted = fit([bank.assign(kind=(bank.index % 2).map("ab".__getitem__)), *others])
+    assert not caplog.records
+    fitted.transform(bank.assign(kind=["c", *"a" * (len(bank) - 1)]), *others)
+    assert {record.levelname for record in caplog.records} == {"WARNING"}
+    assert "1 category unseen in training ('c')" in caplog.text

@@ -18,6 +18,10 @@ class Observer:
     def notice(self, text: str) -> None:
         pass
 
+    def warn(self, text: str) -> None:
+        """A notice of something in the data that changes the model or the scores."""
+        self.notice(text)
+
     def follow(self, history: History) -> None:
         pass
 

@@ -69,7 +69,7 @@ def transform(
         tables = finish_reading()
     for table in tables:
         for notice in table.notices:
-            observer.notice(f"{table.name}: {notice}")
+            observer.warn(f"{table.name}: {notice}")
 
     first, *_ = models.values()
     shared = _shared_rows(tables, first.keep_unmatched, observer)
@@ -89,7 +89,7 @@ def transform(
     why = explaining.of_scores(parties, known, projected.whole, int(reasons)) if reasons else []
     unusual = scores.unusual_column(shared[0], first)
     for notice in (*notices, *scores.unusual_notices(unusual)):
-        observer.notice(f"{tables[0].name}: {notice}")
+        observer.warn(f"{tables[0].name}: {notice}")
     values = scores.predictions(known, projected).hstack([unusual, *why])
     return Transformed(shared[0], values, False, quality)
 
@@ -113,14 +113,14 @@ def _check_drift(parties: Sequence[Scored], accept_drift: bool, observer: Observ
         name = party.rows.table.name
         try:
             for notice in judge_drift(party.rows, party.model, accept_drift).notices:
-                observer.notice(f"{name}: {notice}")
+                observer.warn(f"{name}: {notice}")
         except Refusal as refusal:
             faults.append(f"{name}: {refusal.message}")
             hint = refusal.hint
     if faults and not accept_drift:
         raise Refusal(Reason.DRIFT, "\n".join(faults), hint)
     for fault in faults:
-        observer.notice(fault)
+        observer.warn(fault)
 
 
 def _belongs_to(party: Scored, other: Scored) -> bool:
