@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event, Thread
+from threading import Thread
 
 import polars as pl
 import pytest
@@ -19,6 +19,7 @@ from fedlda.errors import Reason, Unexpected
 from fedlda.ledger.accounts import load_account
 from fedlda.protocol import matching
 from fedlda.service.config import read_config
+from fedlda.service.halting import Stopping
 from fedlda.service.serving import serve
 from fedlda.tasks import organisation
 from fedlda.tasks.services import Services
@@ -124,7 +125,7 @@ def test_a_one_off_agent_before_it_joins_and_a_service(
     caplog.set_level(logging.INFO, "fedlda.service")
     monkeypatch.setattr("fedlda.protocol.join.send_key", raising(KeyError("alice")))
     members.allow(SHOP)
-    services, stopping = Services(anvil, contract=members.contract, ipfs=swarm[0]), Event()
+    services, stopping = Services(anvil, contract=members.contract, ipfs=swarm[0]), Stopping()
     account = load_account(members.key(SHOP), members.password)
     service = Thread(
         target=serve, args=[read_config(members.config(SHOP)), services, account, stopping]

@@ -103,10 +103,12 @@ def forging_constructor(job, url, forger):
     code = b"".join(push(v.replace(auditor, own)) + push(at) + b"\x55" for at, v in storage.items())
 
     wanted = {"address": real, "fromBlock": "0x0", "topics": [None, f"0x{1:064x}"]}
-    for log in nodes.rpc(url, "eth_getLogs", wanted)[:-1]:
+    for place, log in enumerate(nodes.rpc(url, "eth_getLogs", wanted)[:-1]):
         data = bytes.fromhex(log["data"][2:]).replace(auditor, own)
         for at in range(0, len(data), 32):
             code += push(data[at : at + 32]) + push(at) + b"\x52"  # MSTORE
+        if place == 1:  # the deadline of Join is counted from this block's TIMESTAMP
+            code += push(job.terms.timeout) + b"\x42\x01" + push(32) + b"\x52"
         code += push(1) + push(int(log["topics"][0], 16)) + push(len(data)) + push(0) + b"\xa2"
     runtime = abi.CURRENT.runtime
     code += push(len(runtime)) + push(len(code) + 5 * 33 + 2) + push(0) + b"\x39"  # CODECOPY
