@@ -3,14 +3,17 @@
 import pytest
 
 from bench import AUDITOR, COORDINATOR, SHOP, TELCO, corrupt
-from fedlda import JobFailed, ServiceError
+from fedlda import InputError, JobFailed, ServiceError
 from fedlda.agents.erasure import erasing_secret, recall
 from fedlda.agents.folder import open_folder
 from fedlda.agents.workplace import Observer, Workplace
 from fedlda.audit.certificate import chain_problems
 from fedlda.crypto import cid
 from fedlda.jobs.phases import Phase
+from fedlda.store.kubo import KuboStore
 from fedlda.tasks.certifying import audit_to_verdict
+from fedlda.tasks.unpinning import unpin_job
+from stored import StoredBench
 from test_lies import LIES
 
 
@@ -61,3 +64,13 @@ def test_a_secret_outlasts_our_own_trouble_but_not_the_job(bench):
     with open_folder(job.out(SHOP), before, SHOP) as folder, pytest.raises(JobFailed):
         folder.identity("")
     assert not secret.exists()
+
+
+def test_unpinning_erases_the_secrets_in_folders_of_format_2(stack, tmp_path, swarm):
+    stored = StoredBench(stack, tmp_path, 2).at(1)
+    for seat in (COORDINATOR, AUDITOR):
+        unpin_job(stored.history, KuboStore(swarm[0]), out=stored.out(seat))
+        assert not (stored.out(seat) / "secret.json").exists()
+    with pytest.raises(InputError, match="is erased"):
+        stored.audit()
+    assert stored.audit(full=False).ok and (stored.out(AUDITOR) / "certificate.json").exists()

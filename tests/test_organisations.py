@@ -172,9 +172,9 @@ def test_two_jobs_at_once_with_the_same_keys(members, tmp_path):
         assert_same_up_to_sign(members.whole(job), pooled(*one))
 
     before = len(nodes.ipfs(members.ipfs[1], "pin/ls", type="recursive").json()["Keys"])
-    assert "Unpinned 14 payloads" in members.ask(4, "unpin", jobs[0])
+    assert "Unpinned 16 payloads" in members.ask(4, "unpin", jobs[0])
     assert (
-        len(nodes.ipfs(members.ipfs[1], "pin/ls", type="recursive").json()["Keys"]) == before - 14
+        len(nodes.ipfs(members.ipfs[1], "pin/ls", type="recursive").json()["Keys"]) == before - 16
     )
 
     for seat in (0, 2):
@@ -185,7 +185,16 @@ def test_two_jobs_at_once_with_the_same_keys(members, tmp_path):
     audit = json.loads(
         members.ask(4, "audit", jobs[0], "--auditor", members.out(jobs[0], 4), "--json")
     )
-    assert any("14 of 14 payloads have been erased" in check["detail"] for check in audit["checks"])
+    assert any("16 of 16 payloads have been erased" in check["detail"] for check in audit["checks"])
+
+    for seat in (3, 4):
+        own, other = (members.out(job, seat) for job in jobs)
+        assert "another job" in members.refusal(seat, "unpin", jobs[0], "--out", other)
+        for _ in range(2):
+            assert "is erased" in members.ask(seat, "unpin", jobs[0], "--out", own)
+        assert not (own / "secret.json").exists() and (other / "secret.json").exists()
+        assert "is erased" in members.refusal(seat, "audit", jobs[0], "--auditor", own)
+    assert "Verdict: pass" in members.ask(4, *members.arguments(jobs[0], 4, [], "", ""))
 
 
 def test_scoring_new_people(members, trained, files, tmp_path):

@@ -323,6 +323,7 @@ def test_kills_replaced_files_and_unpinning(own, stack):
     own.restart(3, stack, meanwhile=lambda: own.configure(3, unpin_after_days=0, jobs_at_once=1))
     model = own.lead(trained)
     own.logged(3, f"Job {trained}: Unpinned")
+    assert not (own.served(trained, 3) / "secret.json").exists()
     assert f"Job {trained}: Resuming" in own.log(1).read_text()
     assert "Stopped." in own.log(3).read_text() and "Unpinned" not in own.log(1).read_text()
 

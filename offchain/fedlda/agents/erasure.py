@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedlda.agents.folder import ENDING, SECRET, SUMMARY, open_folder
+from fedlda.agents.folder import ENDING, SECRET, SUMMARY, erase_secret_in, open_folder
 from fedlda.errors import JobFailed, Refusal
 from fedlda.files import read_json
 from fedlda.jobs.history import History
@@ -29,8 +29,7 @@ def erasing_secret(ledger: "Ledger", history: History, seat: int, out: Path) -> 
 
 def erase_if_ended(history: History, seat: int, out: Path) -> None:
     if not history.running and (out / SECRET).exists():
-        with open_folder(out, history, seat) as folder:
-            folder.erase_secret()
+        erase_secret_in(out, history, seat)
 
 
 def recall(history: History, seat: int, out: Path) -> Summary | ScoringSummary | None:

@@ -77,11 +77,23 @@ def _read(file: Path, kind: type[Owned], history: History) -> Owned:
     return stored
 
 
+def seat_in(path: Path, history: History) -> int:
+    """Of the member whose folder this is."""
+    file, job = path / (ENDING if (path / ENDING).exists() else SECRET), history.job
+    if (address := _read(file, Owner, history).address) not in job.members:
+        raise damaged(file, f"its address is not a member of job {job.number}")
+    return job.members.index(address)
+
+
 def identity_in(path: Path, history: History) -> Identity:
-    stored, job = _read(path / SECRET, Secret, history), history.job
-    if stored.address not in job.members:
-        raise damaged(path / SECRET, f"its address is not a member of job {job.number}")
-    me = Identity(job, job.members.index(stored.address), stored.secret)
+    job, seat = history.job, seat_in(path, history)
+    if not (path / SECRET).exists():
+        raise InputError(
+            f"The secret in {path} is erased, so nothing there opens the payloads of job "
+            f"{job.number}.",
+            "Leave out `auditor` for the public audit. A certificate records the full one.",
+        )
+    me = Identity(job, seat, _read(path / SECRET, Secret, history).secret)
     if (Phase.JOIN, me.seat) in history.posts and history.word(
         Phase.JOIN, me.seat
     ) != me.public_key:
@@ -168,3 +180,9 @@ def open_folder(path: Path, history: History, seat: int) -> Iterator[Folder]:
     path.mkdir(parents=True, exist_ok=True)
     with locked(path / _LOCK, "agent"):
         yield Folder(path, history, seat)
+
+
+def erase_secret_in(path: Path, history: History, seat: int) -> None:
+    """For an ended job of any format."""
+    with locked(path / _LOCK, "agent"):
+        Folder(path, history, seat).erase_secret()

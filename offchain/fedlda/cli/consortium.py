@@ -165,13 +165,16 @@ def verify(files: tuple[Path, ...], auditor: tuple[str, ...], as_json: bool, **g
 @click.command()
 @flags.together(flags.job, _reader, from_environment(flags.ipfs))
 @flags.flag("--force", "Unpin though the auditor has given no verdict.")
-def unpin(job: int, force: bool, **given: Any) -> None:
+@click.option("--out", type=flags.FOLDER, metavar="DIR", help="Your folder: erase its secret too.")
+def unpin(job: int, force: bool, out: Path | None, **given: Any) -> None:
     """Let your IPFS node drop an ended job's payloads."""
     from fedlda.tasks.unpinning import unpin_job
 
     services = flags.services_of(given)
-    removed = unpin_job(services.ledger().verified().history(job), services.kubo(), force)
+    removed = unpin_job(services.ledger().verified().history(job), services.kubo(), force, out)
     say(f"Unpinned {removed} payloads of job {job}. `ipfs repo gc` frees their space.")
+    if out:
+        say(f"The secret in {out} is erased.")
 
 
 COMMANDS = [audit, verify, keygen, deploy, create, status, withdraw, unpin]

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from fedlda.agents.erasure import erase_if_ended
 from fedlda.agents.folder import MODEL
 from fedlda.errors import InputError, counted
 from fedlda.service.duty import Station
@@ -49,5 +50,10 @@ def unpin_old(station: Station, store: KuboStore) -> None:
         if history.running or awaits_verdict(history):
             book.keep_pinned(number, now + min((now - ended) / 10, DAY))
             continue
+        try:
+            seat = history.job.members.index(station.account.address)
+            erase_if_ended(history, seat, station.folder(number))
+        except InputError as error:  # a damaged folder must not hold up the other jobs
+            log(f"Job {number}: Our secret for it is not erased. {error.message}")
         log(f"Job {number}: Unpinned {counted(unpin_job(history, store), 'payload')}.")
         book.unpinned(number)
