@@ -116,8 +116,8 @@ def survey_numbers(numbers: pl.Series) -> Traits:
     low, high = numbers.min(), numbers.max()  # NaN is skipped, unless there is nothing else
     if not isinstance(low, float) or not isinstance(high, float) or np.isnan(low):
         return {}
-    filled = numbers.is_not_nan()
-    traits = {"number": numbers.is_not_null(), "undated": filled, "bare": filled & (numbers != 0)}
+    filled = numbers <= high  # which NaN is not
+    traits = {"number": filled, "undated": filled, "bare": filled & (numbers != 0)}
     if max(-low, high) > MAX_MAGNITUDE:
         traits["infinite"] = filled & (numbers.abs() > MAX_MAGNITUDE)
     if high >= COMPACT_DATES[0] and low <= COMPACT_DATES[1]:
