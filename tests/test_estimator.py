@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.special import log_softmax
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
@@ -14,9 +15,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import accuracy
-from fedlda import FederatedLDA, InputError
+from fedlda import FederatedLDA, InputError, api
 from helpers import assert_same_up_to_sign, people
 from nodes import ROOT
 
@@ -32,6 +34,46 @@ def test_it_is_scikit_learns_lda_with_the_labels_and_the_order_kept(names):
     assert ours.predict_proba(new) == pytest.approx(theirs.predict_proba(new), abs=1e-4)
     predicted = ours.predict(new)
     assert predicted.dtype == names.dtype and np.array_equal(predicted, theirs.predict(new))
+
+
+def test_it_passes_scikit_learns_own_checks(monkeypatch):
+    run, jobs = api.run, {}
+
+    def run_once(*tables, **settings):
+        """The checks fit the same few tables again and again, and each fit is a whole job."""
+        key = repr([settings, *((table.schema, table.rows()) for table in tables)])
+        if key not in jobs:
+            jobs[key] = run(*tables, **settings)
+        return jobs[key]
+
+    monkeypatch.setattr(api, "run", run_once)
+    model = FederatedLDA([[0], [-1]], accept_exposure=True, accept_drift=True)
+    results = check_estimator(model, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 50
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_decision_function_does_not_saturate(classes):
+    values, labels = people(classes=classes)
+    far = values[:5] * [[1], [10], [1e3], [1e4], [-1e5]]
+    ours = FederatedLDA(HALVES).fit(values, labels).set_output(transform="pandas")
+    expected = LinearDiscriminantAnalysis().fit(values, labels).decision_function(far)
+    expected = expected if classes == 2 else log_softmax(expected, axis=1)
+    assert ours.decision_function(far) == pytest.approx(expected, rel=1e-3, abs=1e-3)
+
+
+def test_pandas_na_is_a_blank():
+    values, labels = people()
+    values[::7, 3] = np.nan
+    nullable = pd.DataFrame(values).astype("Float64")
+    objects = nullable.astype(object).to_numpy()
+    assert objects[0, 3] is pd.NA
+    expected = FederatedLDA(HALVES).fit(values, labels).predict_proba(values)
+    for table in (nullable, objects):
+        assert np.allclose(FederatedLDA(HALVES).fit(table, labels).predict_proba(table), expected)
+    for kind in ("Int64", "string", "category"):
+        with pytest.raises(ValueError, match=r"blank|NaN"):
+            FederatedLDA(HALVES).fit(values, pd.Series([pd.NA, *labels[1:]], dtype=kind))
 
 
 def test_pipelines_and_cross_validation():

@@ -62,6 +62,9 @@ class FederatedLDA(
     def fit(self, X: Any, y: Any) -> Self:  # noqa: N803
         table = self._table(X, reset=True)
         y = validation.column_or_1d(y, warn=True)
+        if y.dtype == object and any(map(_is_blank, y)):
+            raise ValueError("Some labels are blank. Leave those rows out.")
+        validation.assert_all_finite(y, input_name="y")
         validation.check_consistent_length(table, y)
         multiclass.check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
@@ -88,8 +91,7 @@ class FederatedLDA(
         return self
 
     def transform(self, X: Any) -> Floats:  # noqa: N803
-        scores = self._scores(X)
-        return scores.select(f"ld{k + 1}" for k in range(self._n_features_out)).to_numpy().copy()
+        return self._reduced(X)
 
     def predict_proba(self, X: Any) -> Floats:  # noqa: N803
         scores = self._scores(X)
@@ -101,8 +103,14 @@ class FederatedLDA(
 
     def decision_function(self, X: Any) -> Floats:  # noqa: N803
         """The log odds of the second class, or past two classes each one's log probability."""
-        logs: Floats = np.log(self.predict_proba(X).clip(np.finfo(float).tiny))
-        return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
+        reduced = self._reduced(X)
+        known = next(iter(self.fitted_.models.values())).classifier
+        assert known
+        odds = known.log_odds(reduced)
+        if len(self.classes_) == 2:
+            return odds[:, 1] - odds[:, 0]
+        logs: Floats = odds - np.logaddexp.reduce(odds, axis=1, keepdims=True)
+        return logs
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "fitted_")
@@ -112,6 +120,12 @@ class FederatedLDA(
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.non_deterministic = self.epsilon is not None
         return tags
+
+    def _reduced(self, given: Any) -> Floats:
+        """Apart from `transform`, which `set_output` may turn into a frame."""
+        scores = self._scores(given)
+        columns = [scores[f"ld{k + 1}"].to_numpy() for k in range(self._n_features_out)]
+        return np.reshape(columns, (len(columns), len(scores))).T
 
     def _scores(self, given: Any) -> pl.DataFrame:
         validation.check_is_fitted(self)
@@ -130,7 +144,9 @@ class FederatedLDA(
         elif isinstance(given, pl.DataFrame):
             table = given
         else:
-            given = validation.check_array(given, dtype=None, ensure_all_finite="allow-nan")
+            given = validation.check_array(given, dtype=None, ensure_all_finite=False)
+            if given.dtype != object:  # where pandas' NA would trip the check
+                validation.assert_all_finite(given, allow_nan=True, input_name="X")
             table = pl.DataFrame([_series(column) for column in given.T])
         validation.validate_data(self, given, reset=reset, skip_check_array=True)
         unnamed = [f"x{place}" for place in range(table.width)]
@@ -146,7 +162,12 @@ def _series(column: Any) -> pl.Series:
     """An array of objects may hold text beside numbers, which the table reader tells apart."""
     if column.dtype != object:
         return pl.Series(column)
-    return pl.Series([None if v is None or v != v else str(v) for v in column], dtype=pl.String)
+    return pl.Series([None if _is_blank(v) else str(v) for v in column], dtype=pl.String)
+
+
+def _is_blank(value: object) -> bool:
+    """By its name, since pandas' NA refuses to be compared."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "NaT", "<NA>")
 
 
 def _named(table: pl.DataFrame, columns: Columns, parameter: str) -> list[str]:
