@@ -74,3 +74,15 @@ def test_a_partys_summary_says_that_its_file_holds_only_a_part(tmp_path, tables)
 def test_a_partys_terminal_says_so_too(bench):
     ended = bench().play()
     assert all("only this party's part" in ended[seat].summary.describe() for seat in (BANK, SHOP))
+
+
+@pytest.mark.parametrize("cases", [0, 1])
+def test_a_protected_job_ends_as_usual_however_few_cases_are_held_out(bench, cases):
+    frames = split(*people(1000, classes=2), strangers=0)
+    held = fit(frames, holdout=0.2).reduced["held_out"].to_numpy()
+    frames[BANK].loc[held, "y"] = (np.arange(held.sum()) < cases).astype(int)
+    ended = bench(frames, holdout=0.2, epsilon=4).play()
+    summary = ended[BANK].summary
+    assert summary.status == "Done" and not summary.calibrated
+    assert "too few people of some class" in summary.describe()
+    assert "raise" not in summary.finding and "too few" not in ended[SHOP].summary.describe()

@@ -168,9 +168,10 @@ def test_calibration_of_many_classes_comes_near_the_truth():
 
 
 @pytest.mark.parametrize(
-    ("cases", "rows_each", "fitted"), [(1, 1, False), (9, 1, False), (10, 1, True), (48, 12, False)]
+    ("cases", "rows_each", "fitted"),
+    [(1, 1, False), (19, 1, False), (20, 1, True), (48, 12, False)],
 )
-def test_calibration_needs_ten_people_of_the_rarest_class(cases, rows_each, fitted):
+def test_calibration_needs_twenty_people_of_the_rarest_class(cases, rows_each, fitted):
     rows = np.arange(2000)
     labels = (rows < cases).astype(np.uint8)
     odds = as_odds(np.random.default_rng(0).normal(size=2000) + labels)
@@ -186,12 +187,12 @@ def test_perfect_separation_gives_confidence_but_not_certainty():
 
 
 @settings(max_examples=120, derandomize=True, deadline=None)
-@given(st.data(), st.sampled_from([0, 1, 19, 20, 90]), st.integers(2, 4))
+@given(st.data(), st.sampled_from([0, 1, 39, 40, 90]), st.integers(2, 4))
 def test_calibration_never_raises_or_warns(data, rows, classes):
     odds = data.draw(arrays(float, (rows, classes), elements=st.floats(-3, 3) | st.floats()))
     labels = np.array(data.draw(st.permutations(range(rows))), np.uint8) % classes
     with warnings.catch_warnings(action="error"):
         fitted = calibrate(odds, labels, np.arange(rows))
-        assert (fitted is None) == (rows < 10 * classes)
+        assert (fitted is None) == (rows < 20 * classes)
         if fitted:
             assert np.isfinite(fitted(odds)).all()

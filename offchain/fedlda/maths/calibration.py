@@ -14,7 +14,7 @@ from fedlda.maths.arrays import Codes, Flags, Floats, Indices
 from fedlda.maths.classify import probabilities
 from fedlda.maths.validation import count_people
 
-LEAST_CASES = 10  # people of the rarest class
+LEAST_CASES = 20  # people of the rarest class; with fewer, calibrating often does harm
 _MOST_CELLS = 1 << 19  # rows times classes; past this, an even sample of the rows is fitted
 _FEWEST_KNOTS = 3
 _CASES_FOR_ANOTHER_KNOT = (25, 100, 250, 1_000)
