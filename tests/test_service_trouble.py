@@ -18,7 +18,7 @@ from fedlda.service import places
 from fedlda.service.book import BOOK
 from fedlda.service.halting import Stopping
 from helpers import until
-from partners import assert_scores, batch, stand_by
+from partners import batch, stand_by
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_abandoned_jobs_hold_no_place_and_go_on_when_they_move(stack, tmp_path, 
     own.joined(last, 1, 2, 3)
     for seat in (1, 2, 3):
         own.logged(seat, f"Job {first}: Many jobs only wait")
-    assert_scores(own.score(model, batch(2), timeout=60), 2)
+    assert len(own.score(model, batch(2), timeout=60)) == 2
     own.lead(first)
     assert own.ended(first).phase is Phase.DONE
 

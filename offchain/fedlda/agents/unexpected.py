@@ -15,16 +15,18 @@ if TYPE_CHECKING:
 
 # Our own nodes, disk or memory failed. The job stands, and can be resumed.
 OWN_TROUBLE = (ServiceError, OSError, MemoryError)
-_INTERRUPTIONS = (KeyboardInterrupt, SystemExit, GeneratorExit, Stopped)
 
 
 @contextmanager
 def ending_if_unexpected(ledger: "Ledger", account: LocalAccount, job: Job) -> Iterator[None]:
     try:
         yield
-    except (FedldaError, *OWN_TROUBLE, *_INTERRUPTIONS):
+    except (FedldaError, Stopped, *OWN_TROUBLE):
         raise
-    except BaseException as error:  # a panic in Polars is no `Exception`
+    except BaseException as error:
+        # What is no `Exception` only interrupts us, except for a panic in a library's Rust code.
+        if not (isinstance(error, Exception) or type(error).__name__ == "PanicException"):
+            raise
         ended = ledger.complain(account, job, (), Reason.OTHER)
         whom = job.describe(job.members.index(account.address))
         said = f"An unexpected error stopped {whom}: {place_of(error)}."
