@@ -19,7 +19,7 @@ from fedlda.maths.cells import chunks
 Ranked: TypeAlias = NDArray[np.void]  # (rows, count) of `column` and `push`, the strongest first
 NO_COLUMN = -1
 _RANKED = np.dtype([("column", np.int32), ("push", np.float64)])
-_NEGLIGIBLE = 1e-9  # of a class's standard deviation: the rounding left by a blank
+NEGLIGIBLE = 1e-9  # of a class's standard deviation: the rounding left by a blank
 
 
 def directions(
@@ -74,8 +74,8 @@ class Reasons:
             pushes = self.pushes(cells[few_rows], None if along is None else along[chunk])
             places = np.argsort(-pushes, axis=1, kind="stable")[:, : self._count]
             sizes, own = np.take_along_axis(pushes, places, 1), ranked[chunk, : places.shape[1]]
-            own["column"] = np.where(sizes > _NEGLIGIBLE, places + self._first, NO_COLUMN)
-            own["push"] = np.where(sizes > _NEGLIGIBLE, sizes, 0)
+            own["column"] = np.where(sizes > NEGLIGIBLE, places + self._first, NO_COLUMN)
+            own["push"] = np.where(sizes > NEGLIGIBLE, sizes, 0)
         return ranked
 
     def _by_column(self, moves: Floats) -> Floats:
@@ -87,10 +87,11 @@ def no_reasons(rows: int, count: int) -> Ranked:
     return np.full((rows, count), np.array((NO_COLUMN, 0.0), _RANKED))
 
 
-def ranked_alone(column: int, pushes: Floats) -> Ranked:
+def ranked_alone(column: int | Indices, pushes: Floats) -> Ranked:
     """One more candidate for `strongest`: something that is not a column of the table."""
-    ranked, counts = no_reasons(len(pushes), 1), pushes > _NEGLIGIBLE
-    ranked["column"][counts, 0], ranked["push"][counts, 0] = column, pushes[counts]
+    ranked, counts = no_reasons(len(pushes), 1), pushes > NEGLIGIBLE
+    ranked["column"][:, 0] = np.where(counts, column, NO_COLUMN)
+    ranked["push"][:, 0] = np.where(counts, pushes, 0)
     return ranked
 
 

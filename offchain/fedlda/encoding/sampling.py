@@ -21,12 +21,16 @@ class Sample:
 
 def take_sample(cells: Floats, rows: Indices, most: int, total: int) -> Sample:
     """This piece's share of `most` rows, out of the `total` of all pieces."""
-    # A step near the golden section never falls in with a file's order or period.
-    step = round(_GOLDEN * len(rows))
-    while gcd(step, len(rows)) > 1:
-        step += 1
-    places = np.arange(_share(len(rows), most, total)) * step % max(len(rows), 1)
+    places = evenly(len(rows), _share(len(rows), most, total))
     return Sample(cells.take(rows.take(places), axis=0), len(rows))
+
+
+def evenly(rows: int, count: int) -> Indices:
+    """A step near the golden section never falls in with a file's order or period."""
+    step = round(_GOLDEN * rows)
+    while gcd(step, rows) > 1:
+        step += 1
+    return np.arange(count) * step % max(rows, 1)
 
 
 def sorted_values(samples: Sequence[Sample], place: int, most: int) -> Floats:
