@@ -16,7 +16,10 @@
     solve         W and the contributions
     publish       who is told what
     reduce        W as a model
-    parts         the participants' parts, and their sum
+    parts         the participants' parts, in bands or as a sum
+    listing       in scoring, each participant's entries
+    lookup        the answers, and the statement
+    asking        a live job's requests
 
 A step uses only those above it. import-linter holds them to that.
 """
