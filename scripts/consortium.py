@@ -206,7 +206,9 @@ def main() -> None:
         files = write_inputs(folder / "inputs")
         for seat in (1, 2):
             table = {"file": files[seat], "id": [ID]}
-            consortium.configure(seat, table=table, allow={"exact": True, "joint": True})
+            consortium.configure(
+                seat, table=table, allow={"exact": True, "joint": True, "components_per_year": 2}
+            )
         consortium.configure(COORDINATOR)
         consortium.configure(AUDITOR)
         stack.enter_context(consortium.standing(range(1, len(ROLES))))

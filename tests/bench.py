@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache, partial
 
 import pandas as pd
 
@@ -11,7 +12,9 @@ from fedlda.agents.consent import Consent
 from fedlda.agents.coordinator import coordinate
 from fedlda.agents.folder import identity_in
 from fedlda.agents.inbox import Inbox
-from fedlda.agents.scoring import score
+from fedlda.agents.listing import list_customers
+from fedlda.agents.portfolio import make_portfolio
+from fedlda.agents.scoring import score_batch
 from fedlda.agents.training import Holding, train
 from fedlda.agents.workplace import Observer, Workplace
 from fedlda.compute import open_executor
@@ -26,7 +29,8 @@ from fedlda.tables.options import Options
 from fedlda.tables.sources import Frame
 from fedlda.tables.table import read_table
 from fedlda.tasks.auditing import audit_job
-from fedlda.tasks.formats import read_model
+from fedlda.tasks.certifying import audit_to_verdict
+from fedlda.tasks.formats import read_scoring_model
 from helpers import in_people_order, until
 
 BANK, SHOP, TELCO, COORDINATOR, AUDITOR = range(5)
@@ -39,6 +43,9 @@ class Crash(SystemExit):
 
 
 class Bench:
+    reasons = 0
+    desks = None  # for a live job
+
     def __init__(self, stack, folder, frames, chain=None, fund=None, stores=None, **terms):
         self.folder, self.frames = folder, list(frames)
         self.provider = None if chain else EmbeddedProvider()
@@ -70,21 +77,42 @@ class Bench:
             self.accounts[seat],
         )
         if seat >= len(self.frames):
-            agent = coordinate if seat == len(self.frames) else observe
+            agent = partial(coordinate, desks=self.desks) if seat == len(self.frames) else observe
             return agent(workplace, account, self.history, self.out(seat))
         source = Frame(f"party{seat}", from_pandas(self.frames[seat]))
         options = Options(("id",), None if seat else "y")
-        model = self.models[seat] if self.terms.scores else None
-        table = read_table(source, options.for_model(model) if model else options, self.executor)
         consent = self.consents.get(
             seat, Consent(holdout=1, accept_exposure=self.terms.accept_exposure)
         )
-        if model:
-            return score(
-                workplace, account, self.history, model, lambda: table, consent, self.out(seat)
-            )
+        if self.terms.scores:
+            return self.score(workplace, seat, source, consent)
+        table = read_table(source, options, self.executor)
         holding = Holding(table)
         return train(workplace, account, self.history, lambda: holding, consent, self.out(seat))
+
+    def score(self, workplace, seat, source, consent):
+        model, bands = read_scoring_model(self.models[seat])
+        table = read_table(source, Options(("id",)).for_model(model), self.executor)
+        account, out = self.accounts[seat], self.out(seat)
+        if seat == BANK:
+            return score_batch(
+                workplace,
+                account,
+                self.history,
+                model,
+                lambda: table,
+                out,
+                consent.accept_drift,
+                self.reasons,
+            )
+        prepare = cache(partial(make_portfolio, table, model, bands, consent))
+        return list_customers(workplace, account, self.history, model, prepare, consent, out)
+
+    def certify(self):
+        workplace = Workplace(self.ledger, self.stores[0], self.executor, Observer())
+        return audit_to_verdict(
+            workplace, self.accounts[-1], self.history, self.out(len(self.accounts) - 1)
+        )
 
     def again(self, frames=None, **terms):
         """The next job of the same members."""
@@ -94,12 +122,14 @@ class Bench:
         self.number = self.ledger.create(self.accounts[0], *members, self.terms)
         return self
 
-    def scoring(self, frames=None):
-        self.models = [
-            read_model(self.out(seat) / "model.json") for seat in range(len(self.frames))
-        ]
+    def scoring(self, frames=None, **terms):
+        """With the models of the last training job, once that has its verdict."""
+        if not self.terms.scores:
+            self.models = [self.out(seat) / "model.json" for seat in range(len(self.frames))]
+            self.ledger.attest(self.accounts[-1], self.history.job, True, bytes(32))
+        trained, keep_unmatched = self.terms.scores or self.number, self.terms.keep_unmatched
         return self.again(
-            frames, scores=self.number, joint=True, keep_unmatched=self.terms.keep_unmatched
+            frames, scores=trained, joint=True, keep_unmatched=keep_unmatched, **terms
         )
 
     def play(self, absent=(), stalls=None):

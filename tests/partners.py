@@ -23,6 +23,7 @@ from members import QuickConsortium
 VALUES, LABELS = people()
 BANK = split(VALUES, LABELS)[0]
 GENEROUS = {"exact": True, "joint": True, "keep_unmatched": True, "training_jobs_per_month": 99}
+GENEROUS |= {"components_per_year": 99}
 
 
 class Partners(QuickConsortium):
@@ -99,6 +100,14 @@ def batch(count):
 
 
 def assert_scores(scores, count, values=VALUES):
-    expected = LinearDiscriminantAnalysis().fit(VALUES, LABELS).predict_proba(values[:count])
+    """They are scikit-learn's, once each partner's part is put in its bands."""
+    lda, centred = LinearDiscriminantAnalysis().fit(VALUES, LABELS), values - VALUES.mean(axis=0)
+    reduced = centred[:, :4] @ lda.scalings_[:4]
+    for own in (slice(4, 8), slice(8, 12)):
+        step = (VALUES[:, own] @ lda.scalings_[own]).std(axis=0) / 3
+        reduced += step * np.rint(centred[:, own] @ lda.scalings_[own] / step).clip(-12, 12)
+    expected = (
+        LinearDiscriminantAnalysis().fit(lda.transform(VALUES), LABELS).predict_proba(reduced)
+    )
     assert len(scores) == count
-    assert np.allclose(in_people_order(scores, count, "^p_"), expected, atol=1e-6)
+    assert np.allclose(in_people_order(scores, count, "^p_"), expected[:count], atol=1e-6)

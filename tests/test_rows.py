@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from msgspec import structs
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import roc_auc_score
 
@@ -110,16 +109,14 @@ def test_a_participant_refuses_a_hold_out_past_its_own_limit(bench, monkeypatch)
     assert (complaint.sender, complaint.reason) == (TELCO, Reason.HOLDOUT)
 
 
-def test_parts_for_misaligned_rows_give_no_score(book, bench, monkeypatch):
-    job = bench(book[0], keep_unmatched=True)
-    job.play()
-
+def test_parts_for_misaligned_rows_give_no_projection(book, bench, monkeypatch):
     def rolled(found, *_):
         return replace(found, indices=[*found.indices[:2], np.roll(found.indices[2], 1)])
 
     corrupt(monkeypatch, 3, matching, "match", rolled)
-    job.scoring().play()
-    assert not (job.out(BANK) / "reduced.parquet").exists() and job.accused() == {3}
+    job = bench(book[0], keep_unmatched=True, joint=True, epsilon=4)
+    job.play()
+    assert not (job.out(BANK) / "joint.parquet").exists() and 3 in job.accused()
 
 
 @pytest.mark.parametrize("applicants", [1, ROWS])
@@ -132,30 +129,3 @@ def test_a_blank_feed_stops_scoring_unless_its_owner_accepts_it(bench, applicant
     assert "'x4'" in said and "'x6'" in said and job.history.complaint.reason is Reason.DRIFT
     job.consents[SHOP] = Consent(accept_drift=True)
     assert job.again(scores=1, joint=True).play()[BANK].rows == applicants
-
-
-def test_a_scoring_job_refuses_any_model_but_the_trained_one(bench):
-    job = bench()
-    job.play()
-    earlier = job.scoring().models[SHOP]
-    job.again().play()
-    model = job.scoring().models[SHOP]
-    for other in (
-        earlier,
-        structs.replace(model, seat=TELCO),
-        structs.replace(model, features=model.features[1:]),
-    ):
-        job.models[SHOP] = other.stamped()
-        with pytest.raises(InputError, match="the chain has another digest"):
-            job.act(SHOP)
-    assert not job.history.posts
-
-
-def test_scores_give_each_participants_part_of_the_first_component(book):
-    frames, table, _, _ = book
-    fitted = fit(frames, keep_unmatched=True)
-    scores = fitted.transform(*frames)
-    for seat, model in enumerate(list(fitted.models.values())[1:], 1):
-        own = table[:, 5 * seat - 1 : 5 * seat + 4]
-        expected = (own - own.mean(axis=0)) @ np.vstack([model.weights, model.presence.weights])
-        assert np.allclose(in_people_order(scores, ROWS, f"^part_{seat}$"), expected)

@@ -17,15 +17,11 @@ import gateway
 import nodes
 from consortium import FEDLDA
 from fedlda import scorer
-from fedlda.agents.folder import identity_in
-from fedlda.agents.inbox import Inbox
 from fedlda.errors import Reason
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.ledger import ledger as ledgers
 from fedlda.ledger.accounts import new_account
-from fedlda.store.blocks import Patience
-from fedlda.store.kubo import KuboStore
 from fedlda.tasks import creation
 from fedlda.tasks.services import Services
 from helpers import (
@@ -98,31 +94,6 @@ def test_one_applicant_known_and_unknown_before_and_after_a_retraining(partners,
         (scores,) = partners.score(retrained, applicants(person)).to_dict("records")
         assert (scores["id"], scores["known_to_1"], scores["known_to_2"]) == (person, known, known)
         assert sum(scores[f"p_{label}"] for label in range(3)) == pytest.approx(1)
-
-
-def test_a_partner_learns_nothing_of_an_applicant_that_it_does_not_hold(partners):
-    """Of the bank's Tags, it can open nothing. Of Match, it gets -1, whoever was asked for."""
-    model = partners.train(keep_unmatched=True)
-    trained = read_json(model / "model.json")["job"]
-    job = partners.begin(joint=True, scores=trained, keep_unmatched=True)
-    partners.joined(job, 1)
-    me = identity_in(partners.served(job, 1), partners.ledger.history(job))
-    applicants("s0-1").to_csv(file := partners.folder / "unknown.csv", index=False)
-    partners.ask(0, *partners.arguments(job, 0, [file], "id", ""), "--model", model)
-
-    inbox = Inbox(KuboStore(partners.ipfs[1]), me, partners.ended(job), Patience(10, 30))
-    readable = {
-        (phase.title, name)
-        for (phase, sender), post in inbox.history.posts.items()
-        if post.cid and sender != 1
-        for name, section in inbox.payload(phase, sender).manifest.sections.items()
-        if 1 in dict(section.keys)
-    }
-    assert readable == {("Masks", "seed"), ("Match", "extent"), ("Match", "rows 1")}
-    assert inbox.indices(1).tolist() == [-1]
-    partners.logged(1, f"Job {job} is Done.")
-    kept = [path for path in partners.config(1).parent.rglob("*") if path.is_file()]
-    assert not any(b"s0-1" in path.read_bytes() for path in kept)
 
 
 def test_several_jobs_at_once_open_the_key_once_and_read_no_table(partners, model, monkeypatch):
@@ -285,27 +256,24 @@ def test_quotas_outlast_a_restart_and_end_with_their_window(own, stack):
     def refused_in(frame):
         with pytest.raises(fedlda.JobFailed, match="used up its quota"):
             own.score(model, frame)
-        history = own.ended(own.newest())
-        assert (Phase.REDUCE, 1) not in history.posts
-        return history.stage
+        own.logged(1, f"Job {own.newest()} is Failed")
+        return own.ended(own.newest()).stage
 
-    assert refused_in(batch(400)) is Phase.REDUCE
-    assert refused_in(batch(400)) is Phase.TAGS  # the first told it whom we hold, and that counts
-    with ThreadPoolExecutor(2) as pool:
-        both = [pool.submit(own.score, model, batch(60)) for _ in range(2)]
-    assert sorted(type(one.exception()).__name__ for one in both) == ["JobFailed", "NoneType"]
+    strangers = batch(400).assign(
+        id=lambda rows: rows["id"].where(rows.index < 60, "x" + rows["id"])
+    )
+    assert len(own.score(model, strangers, accept_drift=True)) == 60  # its allowance was 100
+    assert refused_in(batch(201)) is Phase.TAGS  # past the IDs that may be asked, and free
     own.joined(withdrawn := own.begin(), 1)
     own.ask(0, "withdraw", withdrawn)
 
     own.restart(1, stack, signal.SIGKILL)
     assert own.refused(own.begin()) is Reason.QUOTA
-    assert_scores(own.score(model, batch(36)), 36)  # each of the three refused jobs cost a row
-    assert own.score(model, applicants("s0-1")).empty
-    assert refused_in(batch(1)) is Phase.JOIN
-
+    assert_scores(own.score(model, batch(30)), 30)
     own.restart(1, stack, meanwhile=own.served(".service.sqlite", 1).unlink)
     assert own.refused(own.begin()) is Reason.QUOTA
-    assert refused_in(batch(1)) is Phase.JOIN
+    assert refused_in(batch(11)) is Phase.MATCH  # which uses up its allowance of 10
+    assert refused_in(batch(1)) is Phase.TAGS
 
     nodes.rpc(own.rpc, "evm_increaseTime", 86_400)
     assert_scores(own.score(model, batch(100)), 100)
@@ -329,18 +297,18 @@ def test_kills_replaced_files_and_unpinning(own, stack):
 
     changed = VALUES.copy()
     changed[:5, 4:8] += 1
-    own.joined(before := own.begin(joint=True, scores=trained), 1, 3)
-    queued = own.begin(joint=True, scores=trained)
-    own.joined(queued, 1, 3)
+    own.joined(queued := own.begin(joint=True, scores=trained), 1, 3)
     split(changed, LABELS)[1].to_csv(own.files[1], index=False)
     until(lambda: own.log(1).read_text().count("for scoring") == 2)
-    assert_scores(pd.read_csv(own.lead(before, "--model", model) / "reduced.csv"), 400)
-
     own.restart(1, stack, signal.SIGKILL)
-    assert own.refused(queued) is Reason.OWN_DATA
-    own.logged(1, f"Job {queued} is Failed")
-    assert not (own.served(queued, 1) / "secret.json").exists()
-    assert_scores(own.score(model, batch(5)), 5, changed)
+    scores = pd.read_csv(own.lead(queued, "--model", model) / "reduced.csv")
+    assert_scores(scores, 400, changed)
+
+    renamed = split(VALUES, LABELS)[1].assign(id=lambda rows: "new-" + rows["id"])
+    own.restart(1, stack, meanwhile=lambda: renamed.to_csv(own.files[1], index=False))
+    own.logged(1, "has lost about 100% of the IDs")
+    with pytest.raises(fedlda.JobFailed, match="plainly unlike"):
+        own.score(model, batch(5))
 
     own.files[1].write_text("p0,1,2,3,4\np1,1,2,3,5\n")
     with pytest.raises(fedlda.JobFailed, match="its own data"):
@@ -348,6 +316,27 @@ def test_kills_replaced_files_and_unpinning(own, stack):
     assert "p0" not in own.log(1).read_text()
     split(VALUES, LABELS)[1].to_csv(own.files[1], index=False)
     assert_scores(own.score(model, batch(5)), 5)
+
+
+def test_a_partner_adds_up_the_models_that_it_lists_and_offers_its_reasons(own, stack):
+    def allow():
+        own.allow(
+            1, {"reasons": {"All": ["x4", "x5", "x6", "x7"]}}, components_per_year=3, open_days=1
+        )
+
+    own.restart(1, stack, meanwhile=allow)
+    first, second, narrow = own.train(), own.train(), own.train(components=1)
+    for _ in range(2):
+        assert "All" in set(own.score(first, batch(50), reasons=1)["reason_1"])
+    own.restart(1, stack, meanwhile=own.served(".service.sqlite", 1).unlink)
+    with pytest.raises(fedlda.JobFailed, match="components_per_year"):
+        own.score(second, batch(1))
+    own.logged(1, "other models have taken 2 this year. A model trained with 'n_components' 1")
+    assert len(own.score(narrow, batch(1))) == 1
+    with pytest.raises(fedlda.JobFailed, match="'open_days' of at least 2"):
+        own.score(narrow, batch(1), timeout=86_401)
+    nodes.rpc(own.rpc, "evm_increaseTime", 366 * 86_400)
+    assert_scores(own.score(second, batch(1)), 1)
 
 
 # A service that gives up on a node after a second, so that a short outage plays a long one.

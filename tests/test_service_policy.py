@@ -50,7 +50,12 @@ def test_the_defaults_and_paths_beside_the_file(tmp_path):
 
 
 def test_each_term_can_be_allowed(tmp_path):
-    terms = {field.name for field in fields(Consent)} - {"trust", "clear_labels", "quota"}
+    terms = {field.name for field in fields(Consent)} - {
+        "trust",
+        "reasons",
+        "clear_labels",
+        "quota",
+    }
     for term in terms:
         value = {"epsilon": 8, "holdout": 0.25}.get(term, True)
         found = config(tmp_path, f"{HEAD}{TABLE}[allow]\n{term} = {str(value).lower()}")
@@ -159,11 +164,13 @@ def test_quotas_hold_across_threads_and_restarts_and_are_each_initiators_own(tmp
     assert sum(passed) == 3
     with open_book(tmp_path, 1, "", SHOP) as book:
         assert [fits(quota(book, job).give_parts, 30) for job in range(24)] == passed
-        assert [fits(quota(book, job).admit) for job in range(30, 41)] == [True] * 10 + [False]
-        quota(book, 30).refund_admission()
-        assert fits(quota(book, 41).admit) and fits(quota(book, 42, initiator="other").admit)
+        assert [quota(book, 30).allow(50) for _ in range(2)] == [10, 10]
+        assert not fits(quota(book, 31).allow, 1) and quota(book, 32, initiator="other").allow(1)
+        quota(book, 30).settle(50, 4)
+        assert quota(book, 33).allow(50) == 6
+        assert quota(book, 34, DAY + 1).allow(100) == 94  # job 33 may still be running
         with pytest.raises(Refusal, match="1,001 of `asked_ids_per_day`") as refused:
-            quota(book, 41).ask(1001)
+            quota(book, 41).allow(1001)
         assert refused.value.reason is Reason.QUOTA
         days = [0, 10, 29, 31, 32]
         training = [fits(quota(book, 50 + day, day * DAY, scores=None).admit) for day in days]
@@ -180,7 +187,7 @@ def test_a_database_of_version_2_opens_with_its_counts(tmp_path):
             assert (book.seen(BANK), book.duties(), book.latest_model(BANK)) == (3, [3], 1)
             assert book.pinned(20, 20) == [(1, 5), (2, 15)] and book.last_nonce(BANK) == ""
             assert [fits(quota(book, 4).give_parts, rows) for rows in (41, 40)] == [False, True]
-            assert [fits(quota(book, 4).ask, ids) for ids in (101, 100)] == [False, True]
+            assert [fits(quota(book, 4).allow, ids) for ids in (101, 100)] == [False, True]
             assert [fits(quota(book, job, scores=None).admit) for job in (5, 6)] == [True, False]
     with closing(sqlite3.connect(tmp_path / BOOK)) as database, database:
         database.execute("UPDATE owner SET version = version + 1")
@@ -190,7 +197,7 @@ def test_a_database_of_version_2_opens_with_its_counts(tmp_path):
 
 def test_damage_to_any_page_of_the_database_shows_at_the_start(tmp_path):
     with open_book(tmp_path, 1, "", SHOP) as book:
-        quota(book, 1).admit()
+        quota(book, 1).allow(1)
     whole = (tmp_path / BOOK).read_bytes()
     for page in range(0, len(whole), 4096):
         (tmp_path / BOOK).write_bytes(whole[:page] + b"?" * 4096 + whole[page + 4096 :])
@@ -211,16 +218,16 @@ def test_the_table_is_read_again_only_when_its_file_changes(tmp_path, shelf_for,
     file, options = tmp_path / "parts/own.csv", Options(("id",))
     file.write_text("id,x\na,1.5\nb,2.5\n")
     shelf = shelf_for(tmp_path / named)
-    first, second = shelf.take(options), shelf.take(options)
+    first, second = shelf.read(options), shelf.read(options)
     assert first.cells is second.cells
     second.cells = []
-    assert shelf.take(options).cells is first.cells
+    assert shelf.read(options).cells is first.cells
 
     # The same size and the same time of modification, as `cp -p` can leave it.
     times = file.stat().st_atime_ns, file.stat().st_mtime_ns
     file.write_text("id,x\na,1.5\nb,7.5\n")
     os.utime(file, ns=times)
-    assert shelf.take(options).cells[0].ravel().tolist() == [1.5, 7.5]
+    assert shelf.read(options).cells[0].ravel().tolist() == [1.5, 7.5]
     assert first.cells[0].ravel().tolist() == [1.5, 2.5]
 
 
@@ -235,13 +242,14 @@ def test_a_file_that_changes_while_it_is_read_is_read_again(tmp_path, shelf_for,
         return table
 
     monkeypatch.setattr(shelves, "read_table", growing)
-    assert len(shelf_for(file).take(Options(("id",))).usable) == 3
+    assert len(shelf_for(file).read(Options(("id",))).usable) == 3
 
 
 def test_no_cell_and_no_unexpected_text_reaches_the_log(tmp_path, shelf_for):
     (tmp_path / "own.csv").write_text("alice,1.5\nbob,2.5\n")
-    with pytest.raises(InputError) as raised:
-        shelf_for(tmp_path / "own.csv").take(Options(("id",)))
+    shelf = shelf_for(tmp_path / "own.csv")
+    with pytest.raises(InputError) as raised, shelf.discreetly():
+        shelf.read(Options(("id",)))
     assert "alice" not in str(raised.value) and "alice" in (tmp_path / "error.txt").read_text()
     with pytest.raises(KeyError) as unexpected:
         {}["alice"]

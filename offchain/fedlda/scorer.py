@@ -39,6 +39,7 @@ def score(
     auditor: str | None = None,
     no_auditor: bool = False,
     timeout: int = scoring.DEFAULT_TIMEOUT,
+    reasons: int | None = None,
     accept_drift: bool = False,
     key: str | PathLike[str] | None = None,
     password: str | None = None,
@@ -65,7 +66,9 @@ def score(
     choices = scoring.Choices(coordinator, auditor, no_auditor, timeout)
     with ExitStack() as stack:
         executor = stack.enter_context(open_executor(scheduler))
-        applicants = scoring.read_applicants(Path(model), source, reading, accept_drift, executor)
+        applicants = scoring.read_applicants(
+            Path(model), source, reading, executor, accept_drift, reasons
+        )
         applicants.table.typed = True  # so the scores are written as Parquet, and keep their types
         services = scoring.on_contract_of(applicants.model, services)
         with _opening:

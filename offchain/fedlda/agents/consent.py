@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from fedlda.encoding.bands import budget_of
+from fedlda.encoding.entries import Groups, check_groups
 from fedlda.errors import InputError
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR
@@ -15,8 +16,10 @@ from fedlda.protocol.guards import past_budget
 class Quota(Protocol):
     """How much a participant lets the initiator learn. Past that, a charge raises `Refusal`."""
 
-    def ask(self, ids: int) -> None:
-        """In a scoring job, the initiator is about to learn which of this many IDs we hold."""
+    def allow(self, asks: int) -> int:
+        """In a scoring job: for how many of these people we may be found."""
+
+    def settle(self, asked: int, found: int) -> None: ...
 
     def give_parts(self, rows: int) -> None: ...
 
@@ -69,7 +72,11 @@ class Consent:
     accept_exposure: bool = False  # from a participant, this also lifts the limits on its parts
     accept_drift: bool = False
     components_per_year: int | None = None  # by default, what the depth of its columns allows
+    reasons: Groups = ()  # that it offers in a scoring job
     quota: Quota | None = None
+
+    def __post_init__(self) -> None:
+        check_groups(self.reasons)
 
     def allow_bands(self, components: int, depth: float) -> None:
         """Participant, before it sends or lists any. Without a quota, this judges the one model."""

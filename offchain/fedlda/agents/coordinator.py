@@ -4,10 +4,12 @@ from pathlib import Path
 
 from eth_account.signers.local import LocalAccount
 
-from fedlda.agents import collecting, solving
+from fedlda.agents import collecting, lookups, solving
+from fedlda.agents.desk import Desks, keep_desk
 from fedlda.agents.folder import SUMMARY, open_folder
 from fedlda.agents.member import Member, seat_of
 from fedlda.agents.workplace import Workplace
+from fedlda.errors import Reason, Refusal
 from fedlda.files import write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import Phase
@@ -17,34 +19,48 @@ from fedlda.wire.sections import Draft
 
 
 def coordinate(
-    workplace: Workplace, account: LocalAccount, history: History, out: Path
+    workplace: Workplace,
+    account: LocalAccount,
+    history: History,
+    out: Path,
+    desks: Desks | None = None,
 ) -> Summary | None:
-    """A scoring job has no summary here: the coordinator only matches its rows."""
+    """A scoring job has no summary here. A live one needs the `desks` of a port that is open."""
     job = history.job
     with open_folder(out, history, seat_of(job, account.address, "coordinator")) as folder:
-        solves = Phase.SOLVE in job.turns
         member = Member(workplace, account, history, folder)
-        me, inbox, seeds = member.me, member.inbox, matching.seeds_of(member.me)
-
-        def solved(_: object) -> Draft:
-            scatter = solving.scatter(inbox, workplace.executor)
-            return publish.publish(me, solving.solution(inbox, scatter, seeds.noise))
-
         with member.taking_part():
+            if job.terms.asks and desks is None:
+                raise Refusal(
+                    Reason.POLICY, "A live job needs a standing coordinator with `listen`."
+                )
             collecting.collect_tags(member)
-            member.post(
-                Phase.MATCH, lambda _: matching.send_match(me, solving.match(inbox, seeds.order))
-            )
-            if solves:
-                member.reach(Phase.SUBMIT)
-                solving.apply_guards(inbox)
-                collecting.collect_rows(member)
-                member.post(Phase.SOLVE, solved)
-        if not solves:
+            if job.terms.asks and desks is not None:
+                keep_desk(member, desks)
+            elif job.terms.scores:
+                member.post(Phase.MATCH, lambda _: lookups.answer_batch(member.inbox))
+            else:
+                _match_and_solve(member)
+        if job.terms.scores:
             return None
+        inbox = member.inbox
         parties = parties_of(
             member.history, inbox.shapes.columns, inbox.working.worth.read(job), {}
         )
         summary = summarise(member.history, inbox.shapes, inbox.result, parties)
         write_json(out / SUMMARY, summary)
         return summary
+
+
+def _match_and_solve(member: Member) -> None:
+    me, inbox, seeds = member.me, member.inbox, matching.seeds_of(member.me)
+
+    def solved(_: object) -> Draft:
+        scatter = solving.scatter(inbox, member.workplace.executor)
+        return publish.publish(me, solving.solution(inbox, scatter, seeds.noise))
+
+    member.post(Phase.MATCH, lambda _: matching.send_match(me, solving.match(inbox, seeds.order)))
+    member.reach(Phase.SUBMIT)
+    solving.apply_guards(inbox)
+    collecting.collect_rows(member)
+    member.post(Phase.SOLVE, solved)

@@ -10,7 +10,8 @@ from fedlda.errors import JobFailed, Refusal
 from fedlda.files import read_json
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import Phase
-from fedlda.report.summary import ScoringSummary, Summary
+from fedlda.report.scoring_summary import ScoringSummary
+from fedlda.report.summary import Summary
 
 if TYPE_CHECKING:
     from fedlda.ledger.ledger import Ledger

@@ -13,7 +13,8 @@ from fedlda.errors import InputError, JobFailed, MemberFault, Reason, Refusal
 from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import Phase
-from fedlda.protocol import join
+from fedlda.protocol import join, masks
+from fedlda.protocol.masks import Masks
 from fedlda.store import writing
 from fedlda.store.blocks import BlockStore, Lost, Patience, label_of
 from fedlda.store.writing import PayloadWriter
@@ -64,7 +65,7 @@ class Member:
         self.workplace.observer.follow(history)
         return history
 
-    def _wait(self, until: Callable[[History], bool]) -> bool:
+    def wait(self, until: Callable[[History], bool]) -> bool:
         """Whether it came to pass; the job may have ended since."""
 
         def seen(history: History) -> bool:
@@ -73,7 +74,7 @@ class Member:
         return seen(self.workplace.ledger.wait(self._account, self.job.number, seen))
 
     def wait_until(self, phase: Phase) -> bool:
-        return self._wait(lambda history: history.stage >= phase)
+        return self.wait(lambda history: history.stage >= phase)
 
     def await_post(self, phase: Phase, senders: Collection[int]) -> set[int]:
         """Those of the senders that have posted, as soon as any has."""
@@ -81,13 +82,23 @@ class Member:
         def posted(history: History) -> set[int]:
             return {sender for sender in senders if (phase, sender) in history.posts}
 
-        if not self._wait(lambda history: bool(posted(history))):
+        if not self.wait(lambda history: bool(posted(history))):
             raise JobFailed(self.history.describe())
         return posted(self.history)
 
     def reach(self, phase: Phase) -> None:
         if not self.wait_until(phase):
             raise JobFailed(self.history.describe())
+
+    def agree_masks(self) -> Masks:
+        """A data party's phase Masks."""
+        me, inbox, parties = self.me, self.inbox, self.job.data_parties
+        pairs = masks.pair_secrets(me, inbox.keys())
+        self.post(Phase.MASKS, lambda _: masks.commit_masks(me, pairs))
+        self.reach(Phase.TAGS)
+        seeds = [inbox.read(Phase.MASKS, seat, "seed", bytes) for seat in parties]
+        commitments = [self.history.posts[Phase.MASKS, seat].words for seat in parties]
+        return masks.check_masks(me, pairs, seeds, commitments)
 
     def post(self, phase: Phase, compose: Callable[[PayloadWriter], Draft]) -> None:
         """After a restart, what the journal holds is sent again.

@@ -21,7 +21,8 @@ from fedlda.report import charts, page, scores
 from fedlda.report.gains import partner_gains
 from fedlda.report.leaks import partner_leaks
 from fedlda.report.quality import HELD_OUT, TRAINING
-from fedlda.report.scores import Projected
+from fedlda.report.scores import Outcomes, Projected
+from fedlda.report.scoring_summary import ScoringSummary
 from fedlda.report.summary import Party, Summary, summarise
 from fedlda.tables.rows import Rows, components
 
@@ -71,6 +72,22 @@ def write_rows(folder: Path, stem: str, rows: Rows, values: pl.DataFrame) -> Non
 
 def _file_name(stem: str, rows: Rows) -> str:
     return f"{stem}.{'parquet' if rows.table.typed else 'csv'}"
+
+
+def write_scoring(
+    folder: Path,
+    summary: ScoringSummary,
+    history: History,
+    viewer: str,
+    model: Model,
+    projected: Projected | None = None,
+    outcomes: Outcomes | None = None,
+) -> ScoringSummary:
+    write_bytes(
+        folder / REPORT, page.of_scoring(summary, history, viewer, model, projected, outcomes)
+    )
+    write_json(folder / SUMMARY, summary)
+    return summary
 
 
 def write_findings(

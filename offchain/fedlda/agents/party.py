@@ -1,4 +1,4 @@
-"""A data party: the exchanges that it goes through alike in training and in scoring."""
+"""A data party's exchanges of rows and parts in a training job."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,13 +7,12 @@ import numpy as np
 
 from fedlda.agents.consent import Consent
 from fedlda.agents.member import Member
-from fedlda.crypto.tags import TAG_BYTES
 from fedlda.encoding.bands import Bands
 from fedlda.encoding.model import Model
 from fedlda.errors import blaming
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.arrays import Flags, Floats
-from fedlda.protocol import guards, masks, matching, parts
+from fedlda.protocol import guards, matching, parts
 from fedlda.protocol.masks import Masks
 from fedlda.protocol.matching import Alignment
 from fedlda.report.scores import Projected
@@ -46,30 +45,12 @@ class Party:
         for notice in said:
             self.member.workplace.observer.notice(f"{self.table.name}: {notice}")
 
-    def _agree_masks(self) -> Masks:
-        member = self.member
-        me, inbox, parties = member.me, member.inbox, member.job.data_parties
-        pairs = masks.pair_secrets(me, inbox.keys())
-        member.post(Phase.MASKS, lambda _: masks.commit_masks(me, pairs))
-        member.reach(Phase.TAGS)
-        seeds = [inbox.read(Phase.MASKS, seat, "seed", bytes) for seat in parties]
-        commitments = [member.history.posts[Phase.MASKS, seat].words for seat in parties]
-        return masks.check_masks(me, pairs, seeds, commitments)
-
-    def _ids_asked(self) -> int:
-        """The size of the initiator's tags is public. No match is made until we have sent ours."""
-        self.member.await_post(Phase.TAGS, [INITIATOR])
-        tags = self.member.inbox.payload(Phase.TAGS, INITIATOR).manifest.sections["tags"]
-        return tags.size // TAG_BYTES
-
     def match(self, held_out: Flags | None = None) -> Matched:
         """Masks, Tags and Match."""
-        member, table, agreed = self.member, self.table, self._agree_masks()
+        member, table, agreed = self.member, self.table, self.member.agree_masks()
         me, job, waives = member.me, member.job, self.consent.accept_exposure
         own = matching.sort_tags(table.tags(agreed.tag_key), table.usable)
         quota = self.consent.quota
-        if quota and job.terms.scores:
-            quota.ask(self._ids_asked())
         member.post(Phase.TAGS, lambda _: matching.send_tags(me, own, held_out, waives))
         member.reach(job.after(Phase.MATCH))
         extent, indices = member.inbox.extent, member.inbox.indices(me.seat)

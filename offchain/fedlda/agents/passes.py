@@ -12,6 +12,7 @@ from fedlda.encoding import bands, drift, features, products
 from fedlda.encoding.encoder import Encoder
 from fedlda.encoding.model import Model
 from fedlda.encoding.profiles import LEAST_VALUES, Profile, profiles, varies_widely
+from fedlda.encoding.sampling import evenly
 from fedlda.errors import counted
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.jobs.terms import Terms
@@ -25,6 +26,7 @@ from fedlda.protocol.submit import Masking, Products
 from fedlda.store.reading import SectionReader
 from fedlda.store.writing import PayloadWriter, SectionWriter
 from fedlda.tables.rows import Rows
+from fedlda.tables.table import Table
 from fedlda.wire import messages
 from fedlda.wire.manifest import Layout
 
@@ -170,10 +172,20 @@ def mask_span(
 
 def judge_drift(rows: Rows, model: Model, accept_drift: bool) -> drift.Drift:
     """A batch that is too small to judge is judged by a sample of its file."""
-    small = len(rows) < LEAST_VALUES
-    if small:
-        usable = np.flatnonzero(rows.table.usable)
-        rows = Rows(rows.table, usable[:: 1 + len(usable) // features.PROFILE_ROWS])
+    if len(rows) < LEAST_VALUES:
+        rows = _sample_of(rows.table)
     columns = rows.table.columns
     counts = rows.map(partial(drift.count_batch, columns, model.profiles), label="Checking drift")
     return drift.judge(columns, model.profiles, counts, accept_drift)
+
+
+def depth_of(table: Table, rank: int) -> float:
+    """Of all its columns, of which at most `rank` are independent."""
+    rows = _sample_of(table)
+    tallies = list(rows.map(partial(features.tally, table.columns), label="Counting values"))
+    return bands.depth_of(range(len(table.columns)), tallies, len(rows), rank)
+
+
+def _sample_of(table: Table) -> Rows:
+    usable = np.flatnonzero(table.usable)
+    return Rows(table, usable[evenly(len(usable), min(len(usable), features.PROFILE_ROWS))])

@@ -18,7 +18,7 @@ from fedlda.agents.party import Matched, Party
 from fedlda.agents.passes import Measured
 from fedlda.agents.workplace import Workplace
 from fedlda.crypto.keys import commit
-from fedlda.encoding.bands import FINEST, Bands, budget_of
+from fedlda.encoding.bands import Bands, budget_of
 from fedlda.encoding.features import FEW_ROWS
 from fedlda.encoding.model import Baseline, Classifier, Model
 from fedlda.errors import JobFailed, Refusal, counted
@@ -232,7 +232,6 @@ class _Training:
             features=features,
             presence=presence,
             epsilon=job.terms.epsilon,
-            steps=(FINEST,),
             profiles=measured.profiles,
             classifier=classifier,
             baseline=baseline,
@@ -288,7 +287,9 @@ class _Training:
                 projected.whole[trained_on],
                 scores.labels_of(known, rows)[trained_on],
             )
-        values = trained.columns(rows, projected.whole).hstack(projected.known_columns())
+        values = trained.columns(rows, projected.whole).hstack(
+            scores.known_columns(projected.known_to)
+        )
         write_rows(self.member.folder.path, "joint", rows, values)
 
     def _report(self, trained: Trained) -> Summary:

@@ -42,6 +42,12 @@ class Tally(msgspec.Struct, frozen=True):
     allowance: int | None = None
     found: int | None = None  # None with no statement: the allowance then stands as an upper bound
 
+    def describe(self) -> str:
+        if self.listed is None:
+            return f"{self.address} listed nobody."
+        found = f"at most {self.allowance:,}" if self.found is None else f"{self.found:,}"
+        return f"{self.address} listed {self.listed:,}, and was found for {found}."
+
 
 class Audit(msgspec.Struct, frozen=True, omit_defaults=True):
     version: int
@@ -77,6 +83,8 @@ class Audit(msgspec.Struct, frozen=True, omit_defaults=True):
             f"alone {party.alone:.4f}, lost without it {party.without:.4f}"
             for party in shares
         ]
+        lines += ["", f"Of at most {self.asks or 0:,} people asked about:"] * bool(self.tallies)
+        lines += [f"  {tally.describe()}" for tally in self.tallies]
         lines += ["", "Not verified:"] * bool(self.not_verified)
         lines += [f"  - {gap}" for gap in self.not_verified]
         scope = f"{self.scope} audit".strip()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from fedlda.agents import solving
 from fedlda.agents.inbox import Inbox
 from fedlda.agents.unexpected import OWN_TROUBLE
 from fedlda.audit import agreement
-from fedlda.audit.findings import Check, failed, passed
+from fedlda.audit.findings import Check, Tally, failed, passed
 from fedlda.compute.executor import Executor
 from fedlda.errors import FedldaError, MemberFault, Reason, Refusal, place_of
 from fedlda.jobs.phases import INITIATOR, Phase
@@ -66,8 +67,11 @@ class Replay:
     reader: ClassVar[type[Inbox]] = Inbox  # of this format's payloads
     inbox: Inbox
     executor: Executor
+    folder: Path  # of the checker whose secret this is
     checks: list[Check] = field(default_factory=list)
     recomputed: Recomputed | None = None
+    asks: int | None = None
+    tallies: list[Tally] = field(default_factory=list)
     lacks_payloads: bool = False
 
     def run(self) -> "Replay":

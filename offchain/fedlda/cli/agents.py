@@ -64,6 +64,7 @@ def initiator(**given: Any) -> None:
 @flags.repeated("--coordinator", "ADDR", "Who may coordinate; repeat it for more.  [required]")
 @flags.repeated("--auditor", "ADDR", "Who may audit. If you name any, the job must have one.")
 @flags.repeated("--trust", "ADDR", "Another participant; repeat it for each.")
+@flags.repeated("--reason", "NAME=COL,COL", "In a scoring job, offer these columns as a reason.")
 @_data_party
 def participant(**given: Any) -> None:
     """Take part with your own columns."""

@@ -108,6 +108,9 @@ holdout = click.option(
 )
 holdout_by = click.option("--holdout-by", metavar="COL", help="Hold out the latest rows by COL.")
 accept_drift = flag("--accept-drift", "Score rows that are plainly unlike the training rows.")
+reasons = click.option(
+    "--reasons", type=int, metavar="K", help="Add the K that moved each row most."
+)
 exact_ids = flag("--exact-ids", "Match IDs character for character.")
 terms = together(
     epsilon,
@@ -156,6 +159,8 @@ def consent_of(given: dict[str, Any]) -> "Consent":
     terms_of(given | {"exact": False, "clear_labels": False})  # the same ranges hold for a limit
     chosen = {f.name: given[f.name] for f in fields(Consent) if given.get(f.name) is not None}
     chosen["trust"] = Trust(named("coordinator"), named("auditor"), named("trust"))
+    offered = (reason.partition("=") for reason in given.get("reason", ()))
+    chosen["reasons"] = tuple((name, tuple(columns.split(","))) for name, _, columns in offered)
     return Consent(**chosen)
 
 

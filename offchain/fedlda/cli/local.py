@@ -110,10 +110,7 @@ def check(file: Path, **given: Any) -> None:
 @click.option(
     "--out", type=flags.PATH, required=True, metavar="FILE", help=".csv, .tsv or .parquet"
 )
-@click.option(
-    "--reasons", type=int, metavar="K", help="Add the K columns that moved each row most."
-)
-@flags.together(flags.accept_drift, flags.ids(required=False), flags.file_format)
+@flags.together(flags.reasons, flags.accept_drift, flags.ids(required=False), flags.file_format)
 def transform(folder: Path, files: tuple[Path, ...], out: Path, **given: Any) -> None:
     """Apply saved models to new rows, offline.
 

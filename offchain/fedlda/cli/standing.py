@@ -66,7 +66,7 @@ def serve(config_file: Path, **given: Any) -> None:
 @click.option("--auditor", metavar="ADDR", help="[default: the trained job's]")
 @flags.flag("--no-auditor", "Create the job without an auditor.")
 @click.option("--timeout", type=int, metavar="SECONDS", help="For each phase.  [default: 600]")
-@flags.together(flags.accept_drift, flags.file_format, flags.signer)
+@flags.together(flags.reasons, flags.accept_drift, flags.file_format, flags.signer)
 @flags.contract(envvar="FEDLDA_CONTRACT", show_envvar=True)
 @flags.together(flags.from_environment(flags.ipfs), flags.scheduler)
 def score(model: Path, file: Path, out: Path, **given: Any) -> None:
@@ -92,7 +92,9 @@ def score(model: Path, file: Path, out: Path, **given: Any) -> None:
     options = options_for_one(file, given["ids"], None, flags.file_options_of(given))
     console = Console()
     with open_executor(given["scheduler"], console.track) as executor:
-        applicants = scoring.read_applicants(model, file, options, given["accept_drift"], executor)
+        applicants = scoring.read_applicants(
+            model, file, options, executor, given["accept_drift"], given["reasons"]
+        )
         services = scoring.on_contract_of(applicants.model, flags.services_of(given))
         workplace = Workplace(services.ledger().verified(), services.kubo(), executor, console)
         workplace.ledger.history(applicants.model.job)  # read ahead while the key still opens

@@ -87,6 +87,15 @@ class History:
     def late(self) -> tuple[int, ...]:
         return () if self.running or self.complaint else self.awaited
 
+    @property
+    def ended_at(self) -> int:
+        """For a job that still runs, when it would end if nobody posted."""
+        if self.complaint:
+            return self.complaint.time
+        return (
+            self.posts[Phase.CLOSE, INITIATOR].time if self.phase is Phase.DONE else self.deadline
+        )
+
     def joined(self, seat: int) -> bool:
         """Anyone can name anyone in a job, so until then a member owes nothing."""
         return (Phase.JOIN, seat) in self.posts

@@ -4,13 +4,22 @@ from fedlda.errors import Reason
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR
 
+_BUDGET = (
+    "train with fewer `n_components`, or ask it to raise 'components_per_year'. Its own message "
+    "says how many would pass."
+)
+
 
 def describe_needs(job: Job, seat: int, reason: Reason) -> str:
     """A sentence in the keys of a service's TOML file; empty if no key is behind this reason."""
     if seat == INITIATOR or not job.readable:
         return ""
+    if reason is Reason.QUOTA and seat == job.coordinator:
+        return "More people were found than a participant's 'scored_rows_per_day' has left."
     if reason is Reason.QUOTA:
         return f"This job draws on its {', '.join(_quotas(job))}."
+    if reason is Reason.GUARD and job.terms.sends_bands and seat in job.participants:
+        return f"If that is its budget of components: {_BUDGET}"
     if reason is not Reason.POLICY:
         return ""
     needs = [
@@ -18,6 +27,8 @@ def describe_needs(job: Job, seat: int, reason: Reason) -> str:
         f"'roles' with {job.role(seat)}",
         f"'least_timeout' of at most {job.terms.timeout}",
     ]
+    if seat == job.coordinator and job.terms.asks:
+        needs.append("'listen'")
     if seat in job.participants:
         needs += [*_trusted(job, seat), *_allowed(job)]
     return f"This job needs of its policy: {'; '.join(needs)}."

@@ -12,6 +12,7 @@ from fedlda.limits import (
     MAX_LABEL_WIDTH,
     MAX_PARTIES,
     MAX_PARTY_WIDTH,
+    MAX_REQUESTS_BYTES,
     MAX_TOTAL_WIDTH,
 )
 
@@ -22,6 +23,7 @@ INITIATOR = 0  # a member's seat is its place in the job's list of members
 CHECK_COLUMNS = 4
 SKETCH_COLUMNS = 8
 SMALL = 1 << 16
+_ENTRY_BYTES = MAX_CLASSES + 16  # at most
 
 
 class Phase(IntEnum):
@@ -118,6 +120,26 @@ def _reduce(job: "Job", sender: int) -> Rules:
     return rules
 
 
+def _listing(job: "Job", sender: int) -> Rules:
+    if sender == INITIATOR:
+        return {"tags": Rule(job.checkers, row_bytes=0 if job.terms.asks else TAG_BYTES)}
+    return {
+        "tags": Rule(job.checkers, row_bytes=TAG_BYTES),
+        "entries": Rule(job.checkers, row_bytes=_ENTRY_BYTES),
+        "header": Rule((INITIATOR, sender, *job.checkers), SMALL),
+        "offer": Rule((INITIATOR,), SMALL),
+    }
+
+
+def _statement(job: "Job", sender: int) -> Rules:
+    readers = INITIATOR, *job.checkers
+    rules = {f"counts {seat}": Rule((seat, *job.checkers), SMALL) for seat in job.participants}
+    rules["answers"] = Rule(readers, row_bytes=_ENTRY_BYTES * len(job.participants))
+    if job.terms.asks:
+        rules["requests"] = Rule(readers, MAX_REQUESTS_BYTES)
+    return rules
+
+
 def _data_parties(job: "Job") -> range:
     return job.data_parties
 
@@ -140,6 +162,10 @@ TRAINING: Turns = {
     Phase.CLOSE: Turn("the initiator confirms", lambda job: job.data_parties[:1]),
 }
 SCORING: Turns = {
-    phase: TRAINING[phase]
-    for phase in (Phase.JOIN, Phase.MASKS, Phase.TAGS, Phase.MATCH, Phase.REDUCE, Phase.CLOSE)
+    Phase.JOIN: TRAINING[Phase.JOIN],
+    Phase.MASKS: TRAINING[Phase.MASKS],
+    Phase.TAGS: Turn("participants list their customers", _data_parties, _listing),
+    Phase.MATCH: Turn("the coordinator looks the applicants up", _coordinator, _statement),
+    Phase.REDUCE: Turn("participants confirm their counts", lambda job: job.participants),
+    Phase.CLOSE: TRAINING[Phase.CLOSE],
 }

@@ -9,7 +9,7 @@ from numbers import Integral, Real
 import msgspec
 
 from fedlda.errors import InputError
-from fedlda.limits import MAX_CLASSES, MAX_LABEL_SETS, MAX_TIMEOUT
+from fedlda.limits import MAX_CLASSES, MAX_LABEL_SETS, MAX_LIVE_ASKS, MAX_TIMEOUT
 from fedlda.maths.budget import best_guess
 from fedlda.maths.lda import Shrinkage
 from fedlda.version import FORMAT
@@ -33,6 +33,7 @@ class Terms:
     holdout: float = 0.0
     timeout: int = 3600
     scores: int | None = None
+    asks: int | None = None  # in a live scoring job, the most people that may be asked about
     # Random, so that no two `create` transactions are alike, and each creator finds its own job.
     nonce: str = field(default="", compare=False)
 
@@ -44,6 +45,9 @@ class Terms:
         _require("`label_sets`", self.label_sets, 2, MAX_LABEL_SETS, Integral)
         _require("`timeout`", self.timeout, 1, MAX_TIMEOUT, Integral)
         _require("`score`", self.scores, 1, 2**63, Integral)
+        _require("`asks`", self.asks, 1, MAX_LIVE_ASKS, Integral)
+        if self.asks and not self.scores:
+            raise InputError("Only a scoring job has `asks`.")
         if self.shrinkage != "auto":
             _require("`shrinkage`", self.shrinkage, 0, 1)
         _require("`epsilon`", self.epsilon, 0.01, 100)
@@ -90,6 +94,7 @@ class Terms:
                 f"shrinkage {'only if singular' if self.shrinkage is None else self.shrinkage}",
             ]
         flags = {
+            f"live for up to {self.asks or 0:,} people": self.asks,
             "joint": self.joint,
             "unmatched rows kept": self.keep_unmatched,
             f"{self.holdout * 100:g}% held out": self.holdout,

@@ -17,7 +17,8 @@ from fedlda.report import charts, columns
 from fedlda.report.charts import Chart
 from fedlda.report.performance import batch, performance
 from fedlda.report.scores import Outcomes, Projected
-from fedlda.report.summary import GAUSSIAN, ScoringSummary, Summary
+from fedlda.report.scoring_summary import ScoringSummary
+from fedlda.report.summary import GAUSSIAN, Summary
 
 
 def _with_settings(text: str) -> str:

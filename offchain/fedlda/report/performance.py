@@ -31,7 +31,6 @@ class Batch:
     event: str | None
     spread: Chart
     classes: list[tuple[str, float, float]]  # mean probability, and share of the training rows
-    known_to: list[float]  # for each participant, the share of the rows that it holds
 
 
 def event_of(known: Classifier) -> int | None:
@@ -72,8 +71,7 @@ def batch(known: Classifier, projected: Projected) -> Batch:
     event = event_of(known)
     drawn: Floats = chances.max(axis=1) if event is None else chances[:, event]
     classes = list(zip(known.classes, chances.mean(axis=0).tolist(), known.priors, strict=True))
-    known_to = [float(held.mean()) for held in projected.known_to]
-    return Batch(_name(known, event), charts.spread_of(drawn, sample), classes, known_to)
+    return Batch(_name(known, event), charts.spread_of(drawn, sample), classes)
 
 
 def _name(known: Classifier, event: int | None) -> str | None:

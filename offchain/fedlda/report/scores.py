@@ -40,14 +40,6 @@ class Projected:
         parts = [part[chosen] for part in self.parts]
         return Projected(rows, self.whole[chosen], self.alone[chosen], known_to, parts)
 
-    def known_columns(self) -> list[pl.Series]:
-        return [pl.Series(f"known_to_{seat}", it) for seat, it in enumerate(self.known_to, 1)]
-
-    def part_columns(self) -> list[pl.Series]:
-        """Each participant's part of `ld1`, if there is an `ld1`."""
-        parts = self.parts if self.whole.shape[1] else []
-        return [pl.Series(f"part_{seat}", part[:, 0]) for seat, part in enumerate(parts, 1)]
-
 
 def projected_from(
     parts: Sequence[tuple[Rows, Floats, Model]], alone: Floats, keep_parts: bool = True
@@ -80,13 +72,23 @@ def class_column(name: str, known: Classifier, codes: Indices) -> pl.Series:
     return pl.Series(name, typed(known.classes, known.label_type)).gather(codes)
 
 
-def predictions(known: Classifier, projected: Projected) -> pl.DataFrame:
-    odds = known.log_odds(projected.whole)
-    predicted = class_column("predicted", known, odds.argmax(axis=1))
+def known_columns(known_to: Sequence[Flags]) -> list[pl.Series]:
+    return [pl.Series(f"known_to_{seat}", it) for seat, it in enumerate(known_to, 1)]
+
+
+def predictions(
+    known: Classifier, whole: Floats, known_to: Sequence[Flags], parts: Sequence[Floats]
+) -> list[pl.Series]:
+    """With each participant's part of `ld1`, if there is an `ld1`."""
+    odds = known.log_odds(whole)
     shares = zip(known.classes, classify.probabilities(odds).T, strict=True)
-    chances = [pl.Series(f"p_{name}", share) for name, share in shares]
-    partners = [*projected.known_columns(), *projected.part_columns()]
-    return pl.DataFrame([*components(projected.whole), predicted, *chances, *partners])
+    return [
+        *components(whole),
+        class_column("predicted", known, odds.argmax(axis=1)),
+        *(pl.Series(f"p_{name}", share) for name, share in shares),
+        *known_columns(known_to),
+        *(pl.Series(f"part_{seat}", it[:, 0]) for seat, it in enumerate(parts, 1) if it.shape[1]),
+    ]
 
 
 def unusual_column(rows: Rows, model: Model) -> pl.Series:

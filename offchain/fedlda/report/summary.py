@@ -134,27 +134,6 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
         return "\n".join(lines)
 
 
-class ScoringSummary(msgspec.Struct, frozen=True, omit_defaults=True):
-    version: int
-    rows: int
-    job: int
-    contract: str
-    trained_job: int
-    result_hash: str
-    notices: list[str]
-    quality: Quality | None = None
-    drift: dict[str, float] = {}  # each own column's population stability index
-
-    @property
-    def finding(self) -> str:
-        rows = counted(self.rows, "row")
-        return f"Job {self.job} scored {rows} with the models of job {self.trained_job}."
-
-    def describe(self) -> str:
-        figures = [self.quality.verdict(), self.quality.describe()] if self.quality else []
-        return "\n".join(filter(None, [self.finding, *figures]))
-
-
 def parties_of(
     history: History,
     columns: Sequence[int],

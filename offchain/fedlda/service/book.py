@@ -7,7 +7,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -28,6 +28,7 @@ CREATE TABLE IF NOT EXISTS last_nonces (initiator PRIMARY KEY, nonce TEXT);
 CREATE TABLE IF NOT EXISTS duties (job INTEGER PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS pins (job INTEGER PRIMARY KEY, ended, next_look);
 CREATE TABLE IF NOT EXISTS models (initiator PRIMARY KEY, job);
+CREATE TABLE IF NOT EXISTS known_ids (model INTEGER PRIMARY KEY, sample BLOB);
 CREATE TABLE IF NOT EXISTS charges (job, use, initiator, amount, time, PRIMARY KEY (job, use));
 CREATE INDEX IF NOT EXISTS charges_by_time ON charges (initiator, use, time);
 """
@@ -134,12 +135,12 @@ class Book:
             *astuple(charge),
         )
 
-    def record_within(self, charge: Charge, limit: int, since: float) -> int | None:
-        """If the charge does not fit, it is not recorded, and this gives what does."""
+    def record_within(self, charge: Charge, least: int, limit: int, since: float) -> int:
+        """How much of it fits. That is recorded if it is at `least` so much, and then stands."""
         with self._lock:
             before = "SELECT amount FROM charges WHERE job = ? AND use = ? AND amount >= ?"
-            if self._run(before, charge.job, charge.use, charge.amount):
-                return None
+            if found := self._run(before, charge.job, charge.use, least):
+                return min(int(found[0][0]), charge.amount)
             ((used,),) = self._run(
                 "SELECT total(amount) FROM charges "
                 "WHERE initiator = ? AND use = ? AND time > ? AND job != ?",
@@ -148,18 +149,32 @@ class Book:
                 since,
                 charge.job,
             )
-            if used + charge.amount > limit:
-                return max(limit - int(used), 0)
-            self.record(charge)
-            return None
+            if (fits := min(charge.amount, max(limit - int(used), 0))) >= least:
+                self.record(replace(charge, amount=fits))
+            return fits
+
+    def lower(self, job: int, use: str, amount: int, time: float) -> None:
+        lowering = "UPDATE charges SET amount = min(amount, ?), time = min(time, ?)"
+        self._run(f"{lowering} WHERE job = ? AND use = ?", amount, time, job, use)
+
+    def known_ids(self, model: int) -> bytes:
+        """A keyed sample of the IDs in the last file that we accepted for that model."""
+        found = self._run("SELECT sample FROM known_ids WHERE model = ?", model)
+        return bytes(found[0][0]) if found else b""
+
+    def know_ids(self, model: int, sample: bytes) -> None:
+        self._run("REPLACE INTO known_ids VALUES (?, ?)", model, sample)
 
     def record_bands(self, charge: Charge, limit: float, since: float) -> int | None:
-        """As `record_within`, where each model counts once."""
+        """Each model counts once. If this one does not fit, this gives how much would."""
         with self._lock:
             ((used,),) = self._run(
                 "SELECT total(most) FROM (SELECT max(amount) AS most FROM charges WHERE "
                 "initiator = ? AND use GLOB ? AND use != ? AND time > ? GROUP BY use)",
-                *(charge.initiator, f"{BANDS}*", charge.use, since),
+                charge.initiator,
+                f"{BANDS}*",
+                charge.use,
+                since,
             )
             if used + charge.amount > limit:
                 return int(max(limit - used, 0))

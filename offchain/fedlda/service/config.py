@@ -29,6 +29,7 @@ class _Allow(msgspec.Struct, forbid_unknown_fields=True):
     accept_exposure: bool = False
     accept_drift: bool = False
     components_per_year: Count | None = None
+    open_days: Annotated[float, Meta(gt=0)] = 14
     training_jobs_per_month: Count = 2
     scored_rows_per_day: Count = 100_000
     asked_ids_per_day: Count | None = None
@@ -46,6 +47,7 @@ class _Written(msgspec.Struct, forbid_unknown_fields=True):
     poll_seconds: Annotated[float, Meta(ge=0.01, le=3600)] = 0.05
     unpin_after_days: Annotated[float, Meta(ge=0)] = 7
     table: dict[str, Any] | None = None
+    reasons: dict[str, list[str]] = {}
     allow: _Allow = msgspec.field(default_factory=_Allow)
 
 
@@ -61,6 +63,7 @@ class Limits:
     training_jobs_per_month: int
     scored_rows_per_day: int
     asked_ids_per_day: int
+    open_days: float = 14  # the longest timeout of a scoring job
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,7 @@ def _config(written: _Written, folder: Path) -> Config:
         accept_exposure=allow.accept_exposure,
         accept_drift=allow.accept_drift,
         components_per_year=allow.components_per_year,
+        reasons=tuple((name, tuple(columns)) for name, columns in written.reasons.items()),
     )
     asked = allow.asked_ids_per_day
     if asked is None:
@@ -146,7 +150,9 @@ def _config(written: _Written, folder: Path) -> Config:
         unpin_after_days=written.unpin_after_days,
         table=table,
         consent=consent,
-        limits=Limits(allow.training_jobs_per_month, allow.scored_rows_per_day, asked),
+        limits=Limits(
+            allow.training_jobs_per_month, allow.scored_rows_per_day, asked, allow.open_days
+        ),
     )
 
 

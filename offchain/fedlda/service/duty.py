@@ -18,14 +18,14 @@ from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.ledger.ledger import Ledger
 from fedlda.service.book import Book
 from fedlda.service.config import Config
+from fedlda.service.feed import Feed
 from fedlda.service.halting import Stopping
 from fedlda.service.log import cause_of, log
 from fedlda.service.quotas import DAY, JobQuota
-from fedlda.service.shelf import Shelf
 from fedlda.tables.options import Options
 from fedlda.tables.table import Table
 from fedlda.tasks.certifying import audit_to_verdict
-from fedlda.tasks.formats import read_model
+from fedlda.tasks.formats import read_scoring_model
 from fedlda.tasks.organisation import hold_data
 from fedlda.tasks.seating import Seated
 
@@ -40,7 +40,7 @@ class Station:
     account: LocalAccount
     workplace: Workplace
     book: Book
-    shelf: Shelf | None
+    feed: Feed | None
     stopping: Stopping
 
     def folder(self, number: int) -> Path:
@@ -86,6 +86,8 @@ class Duty:
                 raise InputError(f"Its timeout, {job.terms.timeout} s, is under `least_timeout`.")
             if self.role == "participant":
                 config.consent.check(job, self.seat)
+                if job.terms.scores and job.terms.timeout > config.limits.open_days * DAY:
+                    raise InputError(f"Its timeout, {job.terms.timeout} s, is past `open_days`.")
         except InputError as error:
             raise Refusal(Reason.POLICY, error.message) from None
 
@@ -97,7 +99,7 @@ class Duty:
     def _check_model(self) -> None:
         if folder := self._model_folder:
             try:
-                read_model(folder / MODEL)
+                read_scoring_model(folder / MODEL)
             except (InputError, OSError) as error:
                 raise Refusal(Reason.MODEL, cause_of(error)) from None
 
@@ -143,7 +145,7 @@ class Duty:
             self.log(f"Our verdict is {certificate.verdict}.")
         else:
             table = station.config.table
-            assert table
+            assert table and station.feed
             consent = replace(station.config.consent, quota=station.quota(self.job))
             member = Seated(workplace, account, history, self.seat)
             hold_data(
@@ -154,12 +156,13 @@ class Duty:
                 self.out,
                 self._model_folder,
                 read=self._read,
+                portfolio=station.feed.portfolio,
             )
 
     def _read(self, options: Options) -> Table:
         """Every attempt gets the table of the first, whatever has become of the file."""
-        assert self.station.shelf
-        self._table = self._table or self.station.shelf.take(options)
+        assert self.station.feed
+        self._table = self._table or self.station.feed.table(options)
         return copy(self._table)
 
     def _end(self, ledger: Ledger, refusal: Refusal) -> None:
@@ -179,17 +182,10 @@ class Duty:
                 erase_if_ended(history, self.seat, self.out)
             except InputError as error:
                 self.log(f"Our secret for it is not erased. {error.message}")
-            if not history.joined(self.seat):
-                station.quota(job).refund_admission()
-            elif history.phase is Phase.DONE and not job.terms.scores:
+            station.quota(job).conclude(history, self.seat)
+            if history.phase is Phase.DONE and not job.terms.scores:
+                if station.feed and self._table:
+                    station.feed.trained_on(job.number, self._table)
                 station.book.trained(job.members[INITIATOR], job.number)
-        station.book.finish(job.number, ended_at(history) if history.stage > Phase.JOIN else None)
+        station.book.finish(job.number, history.ended_at if history.stage > Phase.JOIN else None)
         log(history.describe())
-
-
-def ended_at(history: History) -> int:
-    if history.complaint:
-        return history.complaint.time
-    if history.phase is Phase.DONE:
-        return history.posts[Phase.CLOSE, INITIATOR].time
-    return history.deadline

@@ -8,6 +8,7 @@ from threading import Lock, Semaphore
 from eth_account.signers.local import LocalAccount
 
 from fedlda.jobs.history import History
+from fedlda.jobs.phases import Phase
 from fedlda.ledger.ledger import Ledger
 
 _WAITING_THREADS = 16
@@ -77,7 +78,8 @@ class LedgerInLane(Ledger):
                 return True
             self.leave_place()
             # Past its deadline, a job may need us to send the block that shows it.
-            if self._lane.crowds_out(number) and self.now() <= history.deadline:
+            in_time = self.now() <= history.deadline
+            if self._lane.crowds_out(number) and in_time and not _waits_off_chain(account, history):
                 raise SetAside(history)
             return False
 
@@ -85,3 +87,9 @@ class LedgerInLane(Ledger):
             history = super().wait(account, number, over)
         self.take_place()
         return history
+
+
+def _waits_off_chain(account: LocalAccount, history: History) -> bool:
+    """For a model's verdict, or for a live job's requests. No post in this job would wake us."""
+    ours = history.job.members.index(account.address) in history.awaited
+    return ours and history.stage in (Phase.JOIN, Phase.MATCH)

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fedlda.encoding.model import Model
 from fedlda.errors import Reason, Refusal
 from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR, Phase
+from fedlda.limits import MAX_ROWS
+from fedlda.report.scoring_summary import ScoringSummary
 from fedlda.service.book import BANDS, Book, Charge, Use
 from fedlda.service.config import Limits
 
@@ -29,43 +32,72 @@ class JobQuota:
     now: Callable[[], float]
 
     def admit(self) -> None:
-        """Before joining. A scoring job costs a row even if it matches none, or fails."""
-        self._charge("scored" if self.job.terms.scores else "training", 1)
+        """Before joining."""
+        if not self.job.terms.scores:
+            self._charge("training", 1)
 
-    def ask(self, ids: int) -> None:
-        self._charge("asked", ids)
+    def allow(self, asks: int) -> int:
+        """The charges count for as long as the job may run, until they are settled."""
+        self._charge("asked", asks, lasting=self.job.terms.timeout)
+        return self._charge("scored", asks, least=1, lasting=self.job.terms.timeout)
+
+    def settle(self, asked: int, found: int) -> None:
+        for use, amount in (("asked", asked), ("scored", found)):
+            self.book.lower(self.job.number, use, amount, self.now())
 
     def give_parts(self, rows: int) -> None:
         self._charge("scored", rows)
 
     def give_bands(self, components: int, budget: float) -> int | None:
         """Each model counts once, however many jobs send its bands."""
-        job, now = self.job, self.now()
-        use = f"{BANDS}{job.terms.scores or job.number}"
-        charge = Charge(job.number, use, job.members[INITIATOR], components, now)
-        return self.book.record_bands(charge, budget, now - _YEAR)
+        now = self.now()
+        return self.book.record_bands(self._of(self._bands, components, now), budget, now - _YEAR)
 
-    def refund_admission(self) -> None:
-        """For a job that ended before we joined it."""
-        self.book.refund(self.job.number, "scored" if self.job.terms.scores else "training")
+    def conclude(self, history: History, seat: int) -> None:
+        """Once the job has ended, what it never used is given back."""
+        number = self.job.number
+        if not history.joined(seat):
+            self.book.refund(number, "training")
+        if not self._sent_bands(history, seat):
+            self.book.refund(number, self._bands)
+        if self.job.terms.scores:  # stopped in Match, its charges stand
+            most = MAX_ROWS if Phase.MATCH in history.deadlines else 0
+            self.settle(most, most)
 
-    def recount(self, history: History, seat: int, scored: int) -> None:
+    def recount(
+        self, history: History, seat: int, summary: ScoringSummary | None, model: Model | None
+    ) -> None:
         """Charge a job that the chain shows us to have joined, though the book lacks it."""
-        job, joined = self.job, history.posts[Phase.JOIN, seat].time
-        initiator = job.members[INITIATOR]
-        if job.terms.scores:
-            scored = max(scored, 1)
-            self.book.record(Charge(job.number, "asked", initiator, scored, joined))
-        else:
-            self.book.record(Charge(job.number, "training", initiator, 1, joined))
-        self.book.record(Charge(job.number, "scored", initiator, scored, joined))
+        terms, joined = self.job.terms, history.posts[Phase.JOIN, seat].time
+        if model and self._sent_bands(history, seat):
+            self.book.record(self._of(self._bands, model.components, joined))
+        if not terms.scores:
+            self.book.record(self._of("training", 1, joined))
+        elif Phase.MATCH in history.deadlines:
+            found = summary.rows if summary else terms.asks or 0
+            asked = summary.asked or found if summary else found
+            self.book.record(self._of("asked", asked, history.ended_at))
+            self.book.record(self._of("scored", found, history.ended_at))
 
-    def _charge(self, use: Use, amount: int) -> None:
+    @property
+    def _bands(self) -> str:
+        return f"{BANDS}{self.job.terms.scores or self.job.number}"
+
+    def _sent_bands(self, history: History, seat: int) -> bool:
+        phase = Phase.TAGS if self.job.terms.scores else Phase.REDUCE
+        return self.job.terms.sends_bands and (phase, seat) in history.posts
+
+    def _of(self, use: str, amount: int, time: float) -> Charge:
+        return Charge(self.job.number, use, self.job.members[INITIATOR], amount, time)
+
+    def _charge(self, use: Use, amount: int, least: int | None = None, lasting: int = 0) -> int:
+        """As much of the `amount` as is left, if that is at `least` so much; by default, all."""
         key, window = _QUOTAS[use]
-        limit, now = getattr(self.limits, key), self.now()
-        charge = Charge(self.job.number, use, self.job.members[INITIATOR], amount, now)
-        if amount and (left := self.book.record_within(charge, limit, now - window)) is not None:
+        limit, now, least = getattr(self.limits, key), self.now(), least or amount
+        charge = self._of(use, amount, now + lasting)
+        if (granted := self.book.record_within(charge, least, limit, now - window)) < least:
             raise Refusal(
                 Reason.QUOTA,
-                f"It needs {amount:,} of `{key}`, and {left:,} of {limit:,} are left.",
+                f"It needs {least:,} of `{key}`, and {granted:,} of {limit:,} are left.",
             )
+        return granted

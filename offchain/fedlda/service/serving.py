@@ -8,15 +8,18 @@ from threading import Thread
 
 from eth_account.signers.local import LocalAccount
 
+from fedlda.agents.portfolio import check_reasons
 from fedlda.agents.workplace import Observer, Workplace
 from fedlda.compute import open_executor
 from fedlda.compute.executor import Executor
+from fedlda.crypto.keys import derive
 from fedlda.errors import InputError, ServiceError
 from fedlda.ledger.ledger import Ledger
 from fedlda.service.book import open_book
 from fedlda.service.config import Config, as_keys
 from fedlda.service.continuity import check_continuity
 from fedlda.service.duty import Station
+from fedlda.service.feed import Feed
 from fedlda.service.halting import Stopping
 from fedlda.service.log import cause_of, log
 from fedlda.service.shelf import Shelf
@@ -44,7 +47,11 @@ def serve(config: Config, services: Services, account: LocalAccount, stopping: S
         )
         # The agents' notices can name a value, so they go to each job's summary and not to the log.
         workplace = Workplace(ledger, store, executor, Observer())
-        station = Station(config, account, workplace, book, shelf, stopping)
+        feed = None
+        if shelf and config.table:
+            key = derive(account.key, "known IDs")
+            feed = Feed(shelf, config.table.options, config.consent, book, key)
+        station = Station(config, account, workplace, book, feed, stopping)
         check_continuity(station)
         watcher = Watcher(station)
         rounds = {
@@ -85,12 +92,13 @@ def _open_shelf(config: Config, executor: Executor) -> Shelf | None:
         raise InputError(f"{table.file} can be read only once.", "Name a file or a folder.")
     shelf = Shelf(table.file, executor, len(config.initiators) + 1, config.out / TABLE_ERROR)
     try:
-        shelf.read(table.options)
+        read = shelf.read(table.options)
     except InputError as error:
         try:  # IDs that repeat only when matched loosely still serve jobs that match them exactly
-            shelf.read(replace(table.options, exact_ids=True))
+            read = shelf.read(replace(table.options, exact_ids=True))
         except InputError:
             raise InputError(as_keys(error.message), as_keys(error.hint)) from None
+    check_reasons(config.consent.reasons, read)
     return shelf
 
 

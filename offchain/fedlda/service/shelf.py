@@ -2,8 +2,11 @@
 
 import threading
 import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from pathlib import Path
+from typing import TypeVar, cast
 
 from fedlda.compute.executor import Executor
 from fedlda.errors import InputError
@@ -17,18 +20,19 @@ from fedlda.tables.table import Table, read_table
 _QUIET_SECONDS = 1  # a file that changed more lately may still be being written
 _READINGS = 20
 
+Made = TypeVar("Made")
 Stamp = tuple[tuple[Path, int, int, int], ...]
 
 
 class Shelf:
-    """A model reads the file with its own columns, so there is a table for each way of reading."""
+    """It keeps the table as training reads it, and each model's entries for it."""
 
     def __init__(self, file: Path, executor: Executor, room: int, error_file: Path) -> None:
         self._file, self._executor, self._room = file, executor, room
         self._error_file = error_file
         self._lock, self._reading = threading.Lock(), threading.Lock()
         self._stamp: Stamp = ()
-        self._kept: dict[Options, Table] = {}  # the least lately used comes first
+        self._kept: dict[Hashable, object] = {}  # the least lately used comes first
 
     def stamp(self) -> Stamp:
         """It changes whenever the file, or any part of a folder, is written or replaced."""
@@ -37,30 +41,37 @@ class Shelf:
             found = [(part, part.stat()) for part in parts]
         return tuple((part, it.st_ino, it.st_size, it.st_ctime_ns) for part, it in found)
 
-    def take(self, options: Options) -> Table:
+    def read(self, options: Options) -> Table:
         """A copy of its own for one job, which a later change of the file does not touch."""
+        return copy(self.made(options, options, _fingerprinted))
+
+    def made(self, key: Hashable, options: Options, make: Callable[[Table], Made]) -> Made:
+        """What `make` gives for the file as it is now. It is called once for each file."""
+        if (found := self._find(key)) is None:
+            with self._reading:
+                if (found := self._find(key)) is None:
+                    stamp, table = self._read_afresh(options)
+                    self._keep(stamp, key, found := make(table))
+        return cast(Made, found)
+
+    @contextmanager
+    def discreetly(self) -> Iterator[None]:
+        """The cause of a failed reading may quote a cell, and so stays out of the log."""
         try:
-            return self.read(options)
+            yield
         except InputError as error:
-            # The cause may quote a cell, and so stays out of the log.
             write_bytes(self._error_file, f"{error}\n".encode(), mode=0o600)
             raise InputError(f"Our table cannot be read; {self._error_file} says why.") from None
 
-    def read(self, options: Options) -> Table:
-        if table := self._find(options):
-            return copy(table)
-        with self._reading:
-            return copy(self._find(options) or self._read_afresh(options))
-
-    def _find(self, options: Options) -> Table | None:
+    def _find(self, key: Hashable) -> object:
         with self._lock:
             if (stamp := self.stamp()) != self._stamp:
                 self._stamp, self._kept = stamp, {}
-            if table := self._kept.pop(options, None):
-                self._kept[options] = table
-            return table
+            if (found := self._kept.pop(key, None)) is not None:
+                self._kept[key] = found
+            return found
 
-    def _read_afresh(self, options: Options) -> Table:
+    def _read_afresh(self, options: Options) -> tuple[Stamp, Table]:
         for _ in range(_READINGS):
             stamp = self.stamp()
             age = time.time() - max(changed for *_, changed in stamp) / 1e9
@@ -72,14 +83,17 @@ class Shelf:
                     raise
                 continue
             if self.stamp() == stamp:
-                self._keep(stamp, options, table)
-                return table
+                purpose = "training" if options.trained is None else "scoring"
+                log(f"Read {self._file} for {purpose}: {len(table.usable):,} rows.")
+                return stamp, table
         raise InputError(f"{self._file} keeps changing while it is read.")
 
-    def _keep(self, stamp: Stamp, options: Options, table: Table) -> None:
-        _ = table.fingerprint  # computed here once, and each copy then has it
+    def _keep(self, stamp: Stamp, key: Hashable, made: object) -> None:
         with self._lock:
             kept = [*self._kept.items()] if stamp == self._stamp else []
-            self._stamp, self._kept = stamp, dict([*kept, (options, table)][-self._room :])
-        purpose = "training" if options.trained is None else "scoring"
-        log(f"Read {self._file} for {purpose}: {len(table.usable):,} rows.")
+            self._stamp, self._kept = stamp, dict([*kept, (key, made)][-self._room :])
+
+
+def _fingerprinted(table: Table) -> Table:
+    _ = table.fingerprint  # computed here once, and each copy then has it
+    return table

@@ -1,7 +1,6 @@
 """What the service does between jobs: read its table ahead of them, and unpin old ones."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from fedlda.agents.erasure import erase_if_ended
 from fedlda.agents.folder import MODEL
@@ -10,7 +9,7 @@ from fedlda.service.duty import Station
 from fedlda.service.log import log
 from fedlda.service.quotas import DAY
 from fedlda.store.kubo import KuboStore
-from fedlda.tasks.formats import read_model
+from fedlda.tasks.formats import read_scoring_model
 from fedlda.tasks.unpinning import awaits_verdict, unpin_job
 
 
@@ -23,18 +22,18 @@ class ReadingAhead:
 
     def look(self) -> None:
         station = self._station
-        shelf, table = station.shelf, station.config.table
-        if not (shelf and table and station.config.consent.joint):
+        if not (station.feed and station.config.consent.joint):
             return
         trained = [station.book.latest_model(one) for one in station.config.initiators]
-        if (state := (shelf.stamp(), trained)) == self._done:
+        if (state := (station.feed.shelf.stamp(), trained)) == self._done:
             return
         self._done = state
         for number in filter(None, trained):
             with suppress(InputError):  # a job that needs this model is told that it is gone
-                model = read_model(station.folder(number) / MODEL)
+                model, bands = read_scoring_model(station.folder(number) / MODEL)
+                assert bands
                 try:
-                    shelf.take(replace(table.options, exact_ids=model.exact_ids).for_model(model))
+                    station.feed.portfolio(model, bands)
                 except InputError as error:
                     log(f"The model of job {number} cannot score now. {error.message}")
 

@@ -8,18 +8,19 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from threading import Thread
 
-from fedlda.agents.folder import SUMMARY
+from fedlda.agents.folder import MODEL, SUMMARY
 from fedlda.errors import InputError, Reason, ServiceError
 from fedlda.files import read_json
 from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.ledger.node import Head
-from fedlda.report.summary import ScoringSummary
+from fedlda.report.scoring_summary import ScoringSummary
 from fedlda.service.continuity import check_continuity
 from fedlda.service.duty import Duty, Station
 from fedlda.service.log import cause_of, log
 from fedlda.service.places import Lane, LedgerInLane, SetAside
+from fedlda.tasks.formats import read_model
 
 _LONGEST_REST = 10  # seconds between attempts at a job that runs
 _LONGEST_REST_AFTER_END = 3600
@@ -141,15 +142,18 @@ class Watcher:
         if not history.joined(seat):
             return history.running or station.has_begun(job.number)
         if seat in job.participants:
-            station.quota(job).recount(history, seat, self._rows_scored(job.number))
+            self._recount(history, seat)
         if history.running and not station.has_begun(job.number):
             log(f"Job {job.number}: Our key joined it from another folder, so it is left alone.")
         return station.has_begun(job.number)
 
-    def _rows_scored(self, number: int) -> int:
+    def _recount(self, history: History, seat: int) -> None:
+        station, job, summary, model = self._station, history.job, None, None
         with suppress(InputError):
-            return read_json(self._station.folder(number) / SUMMARY, ScoringSummary).rows
-        return 0
+            model = read_model(station.folder(job.terms.scores or job.number) / MODEL)
+        with suppress(InputError):
+            summary = read_json(station.folder(job.number) / SUMMARY, ScoringSummary)
+        station.quota(job).recount(history, seat, summary, model)
 
     def _judge(self, number: int) -> None:
         if number not in self._slots:

@@ -92,7 +92,7 @@ class Payload:
                 self._store.pin(self._post.cid, self._patience, label_of(self._job))
             self._pinned = True
 
-    def stream(self, me: Identity, name: str, layout: Layout) -> SectionReader:
+    def stream(self, me: Identity, name: str, layout: Layout, pin: bool = True) -> SectionReader:
         post, section = self._post, self.manifest.sections[name]
         with blaming(post.sender):
             if section.layout != layout:
@@ -101,14 +101,17 @@ class Payload:
             key = ContentKey.unwrap(
                 dict(section.keys)[me.seat], me.private_key, context, section.key_hash
             )
-        self.pin()
+        if pin:
+            self.pin()
         return SectionReader(
             self._store, self._patience, post.sender, key, layout, self.blocks[name]
         )
 
-    def read(self, me: Identity, name: str, decode: Callable[[memoryview], Meaning]) -> Meaning:
+    def read(
+        self, me: Identity, name: str, decode: Callable[[memoryview], Meaning], pin: bool = True
+    ) -> Meaning:
         layout = Layout(self.manifest.sections[name].size)
-        reader = self.stream(me, name, layout)
+        reader = self.stream(me, name, layout, pin)
         # Grown as blocks prove to exist: the size is only the sender's word.
         data, scratch = bytearray(), memoryview(bytearray(min(layout.stride, layout.size)))
         for segment in range(layout.segments):

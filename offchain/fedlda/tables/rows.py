@@ -122,8 +122,8 @@ class Rows:
         return self.table.id_names
 
 
-def components(reduced: Floats) -> pl.DataFrame:
-    return pl.DataFrame({f"ld{k}": column for k, column in enumerate(reduced.T, 1)})
+def components(reduced: Floats) -> list[pl.Series]:
+    return [pl.Series(f"ld{k}", column) for k, column in enumerate(reduced.T, 1)]
 
 
 def _with_ids(names: list[str], values: pl.DataFrame, pieces: list[pl.DataFrame]) -> pl.DataFrame:

@@ -37,8 +37,8 @@ def audit_job(
             raise InputError(
                 f"{auditor} is the folder of the {job.role(me.seat)}, not the auditor."
             )
-        replaying = format_of(job.version).replay()
-        replay = replaying(replaying.reader(store, me, history, public.PATIENCE), executor)
+        replaying = format_of(job.version).replay(job)
+        replay = replaying(replaying.reader(store, me, history, public.PATIENCE), executor, auditor)
 
     blocks, lacks = public.check_blocks(history, store, executor)
     if lacks and history.verdict:
@@ -69,6 +69,8 @@ def audit_job(
         scope="full" if replay else "public",
         stopped_by=[job.members[seat] for seat in stoppers],
         parties=parties,
+        asks=replay.asks if replay else None,
+        tallies=replay.tallies if replay else [],
         eigenvalues=eigenvalues,
         figures=figures,
         verdict=history.verdict.word if history.verdict else "",

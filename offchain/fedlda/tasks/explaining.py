@@ -9,12 +9,11 @@ import polars as pl
 
 from fedlda.encoding import reasons
 from fedlda.encoding.model import Classifier, Model
-from fedlda.encoding.reasons import NO_COLUMN, Ranked, Reasons
+from fedlda.encoding.reasons import Ranked, Reasons
 from fedlda.maths.arrays import Floats, stack
+from fedlda.report.scorecard import reason_columns
 from fedlda.report.scores import class_column
 from fedlda.tables.rows import Rows
-
-MOST_REASONS = 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,7 +28,7 @@ class Scored:
 def of_part(party: Scored, count: int) -> list[pl.Series]:
     work = Reasons(party.rows.table.columns, party.model.features, count)
     found = party.rows.map(work, label="Finding reasons")
-    return _columns(stack(found, reasons.no_reasons(len(party.rows), count)), work.names)
+    return reason_columns(stack(found, reasons.no_reasons(len(party.rows), count)), work.names)
 
 
 def of_scores(
@@ -56,10 +55,4 @@ def of_scores(
                 ranked.append(reasons.ranked_alone(len(names), pushes))
                 names.append(f"({word} to {party.name})")
     pushed = class_column("pushed_toward", known, toward)
-    return [pushed, *_columns(reasons.strongest(ranked), names)]
-
-
-def _columns(ranked: Ranked, names: list[str]) -> list[pl.Series]:
-    spelled = pl.Series([*names, None], dtype=pl.String)
-    places = np.where(ranked["column"] == NO_COLUMN, len(names), ranked["column"])
-    return [spelled.gather(column).alias(f"reason_{k}") for k, column in enumerate(places.T, 1)]
+    return [pushed, *reason_columns(reasons.strongest(ranked), names)]

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fedlda.encoding.bands import Bands
 from fedlda.encoding.model import Model
 from fedlda.errors import InputError
 from fedlda.files import Versioned, damaged, read_json
@@ -29,10 +30,15 @@ class Format:
     def job(self) -> type[Job]:
         return Job
 
-    def replay(self) -> "type[Replay]":
+    def replay(self, job: Job) -> "type[Replay]":
+        from fedlda.audit.answers import ScoringReplay
         from fedlda.audit.full import Replay
 
-        return Replay
+        return ScoringReplay if job.terms.scores else Replay
+
+    def bands(self, model: Model) -> Bands | None:
+        """A participant's own, for a scoring job. Any model that cannot score is refused."""
+        return model.bands
 
     def read_model(self, path: Path) -> Model:
         model = read_json(path, Model)
@@ -52,7 +58,12 @@ class _Format2(Format):
 
         return Job2
 
-    def replay(self) -> "type[Replay]":
+    def bands(self, model: Model) -> Bands | None:
+        from fedlda.format2.bands import bands_of
+
+        return bands_of(model)
+
+    def replay(self, job: Job) -> "type[Replay]":
         from fedlda.format2.replay import Replay2
 
         return Replay2
@@ -68,7 +79,10 @@ class _Format1(Format):
 
     signs_runs = False
 
-    def replay(self) -> "type[Replay]":
+    def bands(self, model: Model) -> Bands | None:
+        raise InputError(f"The model of job {model.job} is of format 1.", "Train again to score.")
+
+    def replay(self, job: Job) -> "type[Replay]":
         from fedlda.format1.replay import Replay1
 
         return Replay1
@@ -91,6 +105,11 @@ def format_of(version: int) -> Format:
 
 def read_model(path: Path) -> Model:
     return format_of(read_json(path, Versioned).version).read_model(path)
+
+
+def read_scoring_model(path: Path) -> tuple[Model, Bands | None]:
+    model = read_model(path)
+    return model, format_of(model.version).bands(model)
 
 
 def read_certificate(path: Path) -> "Certificate":

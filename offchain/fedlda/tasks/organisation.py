@@ -2,21 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from fedlda.agents.consent import Consent
 from fedlda.agents.erasure import erasing_secret, recall
 from fedlda.agents.folder import MODEL
-from fedlda.agents.scoring import score
+from fedlda.agents.listing import list_customers
+from fedlda.agents.portfolio import Portfolio, check_reasons, make_portfolio
+from fedlda.agents.scoring import score_batch
 from fedlda.agents.training import Holding, train
-from fedlda.errors import InputError
+from fedlda.encoding.bands import Bands
+from fedlda.encoding.model import Model
+from fedlda.errors import InputError, Reason, Refusal
 from fedlda.jobs.phases import INITIATOR
-from fedlda.report.summary import ScoringSummary, Summary
+from fedlda.report.scoring_summary import ScoringSummary
+from fedlda.report.summary import Summary
 from fedlda.tables.options import Options
 from fedlda.tables.sources import rereadable
 from fedlda.tables.table import Table, read_table
-from fedlda.tasks.formats import read_model
+from fedlda.tasks.formats import read_scoring_model
 from fedlda.tasks.recency import read_recency
 from fedlda.tasks.seating import Seated
 
@@ -30,8 +35,9 @@ def hold_data(
     model: Path | None = None,
     holdout_by: str | None = None,
     read: Callable[[Options], Table] | None = None,
+    portfolio: Callable[[Model, Bands], Portfolio] | None = None,
 ) -> Summary | ScoringSummary:
-    """`read` gives the file's table, for a caller that keeps it between jobs."""
+    """`read` and `portfolio` are for a caller that keeps them between jobs."""
     workplace, account, history = member.workplace, member.account, member.history
     job, read = history.job, read or partial(read_table, file, executor=workplace.executor)
     if ended := recall(history, member.seat, out):
@@ -44,10 +50,23 @@ def hold_data(
             raise InputError(
                 f"Job {job.number} scores new rows.", "Pass the trained job's `model`."
             )
-        saved = read_model(model / MODEL)
+        saved, bands = read_scoring_model(model / MODEL)
+        _check_model(member, saved)
         new_rows = partial(read, options.for_model(saved))
+
+        @cache
+        def own_portfolio() -> Portfolio:
+            assert bands
+            check_reasons(consent.reasons, table := new_rows())
+            return make_portfolio(table, saved, bands, consent)
+
+        prepare = partial(portfolio, saved, bands) if portfolio and bands else own_portfolio
         with erasing:
-            return score(workplace, account, history, saved, new_rows, consent, out)
+            if member.seat != INITIATOR:
+                return list_customers(workplace, account, history, saved, prepare, consent, out)
+            return score_batch(
+                workplace, account, history, saved, new_rows, out, consent.accept_drift
+            )
 
     if model or (member.seat == INITIATOR and not options.label):
         hint = "The initiator passes `label`, and nobody passes `model`."
@@ -62,3 +81,19 @@ def hold_data(
 
     with erasing:
         return train(workplace, account, history, bring, consent, out).summary
+
+
+def _check_model(member: Seated, model: Model) -> None:
+    """Before joining, so that the job waits while the trouble is mended."""
+    job, ledger = member.history.job, member.workplace.ledger
+    if model.salted_digest() != ledger.model_digest(job.terms.scores or 0, member.account.address):
+        raise Refusal(
+            Reason.MODEL,
+            f"The model is not this member's from job {job.terms.scores}: the chain has another "
+            f"digest. It says that it is from job {model.job}, seat {model.seat}.",
+            "Pass that job's `out` folder as `model`.",
+        )
+    if job.terms.keep_unmatched != model.keep_unmatched:
+        raise Refusal(Reason.POLICY, f"Job {job.number} and its model differ in `keep_unmatched`.")
+    if job.terms.asks and member.seat == INITIATOR:
+        raise InputError(f"Job {job.number} is live, so only `fedlda serve` plays its initiator.")

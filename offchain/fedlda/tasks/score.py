@@ -9,7 +9,6 @@ import msgspec
 from eth_account.signers.local import LocalAccount
 
 from fedlda.agents import passes, scoring
-from fedlda.agents.consent import Consent
 from fedlda.agents.erasure import erasing_secret, recall
 from fedlda.agents.folder import ENDING, MODEL, REQUEST, SECRET, Owner, is_unused
 from fedlda.agents.workplace import Workplace
@@ -24,13 +23,14 @@ from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.jobs.terms import NONCE_BYTES, Terms
 from fedlda.ledger.accounts import parse_address
 from fedlda.ledger.ledger import Ledger
-from fedlda.report.summary import ScoringSummary
+from fedlda.report.scorecard import reason_count
+from fedlda.report.scoring_summary import ScoringSummary
 from fedlda.tables.options import Options
 from fedlda.tables.rows import Rows
 from fedlda.tables.sources import Source
 from fedlda.tables.table import Table, read_table
 from fedlda.tasks.creation import scoring_terms
-from fedlda.tasks.formats import read_model
+from fedlda.tasks.formats import read_scoring_model
 from fedlda.tasks.services import Services
 from fedlda.version import FOLDER_VERSION
 
@@ -70,30 +70,40 @@ class Applicants:
     model: Model
     table: Table
     accept_drift: bool
+    reasons: int
 
     @property
     def digest(self) -> str:
-        return commit("scoring request", self.table.fingerprint, self.model.digest).hex()
+        asked = [self.reasons] if self.reasons else []
+        return commit("scoring request", self.table.fingerprint, self.model.digest, *asked).hex()
 
 
-def read_applicants(
-    folder: Path, source: Source, options: Options, accept_drift: bool, executor: Executor
-) -> Applicants:
+def read_own_model(folder: Path) -> Model:
     if not (folder / MODEL).exists():
         raise InputError(
             f"{folder} has no {MODEL}.",
             "Name the `out` folder of the initiator's training job. For the folder of a run, use "
             "`fedlda transform`.",
         )
-    model = read_model(folder / MODEL)
-    if not model.steps:
-        raise InputError(f"The model in {folder} is of format {model.version}.", "Train again.")
+    model, _ = read_scoring_model(folder / MODEL)
     if model.seat != INITIATOR:
         raise InputError(f"{folder} holds a participant's model; only the initiator can score.")
+    return model
+
+
+def read_applicants(
+    folder: Path,
+    source: Source,
+    options: Options,
+    executor: Executor,
+    accept_drift: bool,
+    reasons: int | None,
+) -> Applicants:
+    model, count = read_own_model(folder), reason_count(reasons)
     options = replace(options, exact_ids=model.exact_ids).for_model(model)
     table = read_table(source, options, executor)
     passes.judge_drift(Rows.all_of(table), model, accept_drift)
-    return Applicants(model, table, accept_drift)
+    return Applicants(model, table, accept_drift, count)
 
 
 def on_contract_of(model: Model, services: Services) -> Services:
@@ -122,9 +132,17 @@ def score(
     try:
         if isinstance(ended := recall(history, INITIATOR, out), ScoringSummary):
             return ended
-        consent = Consent(joint=True, accept_drift=applicants.accept_drift)
         with erasing_secret(ledger, history, INITIATOR, out):
-            return scoring.score(workplace, account, history, model, lambda: table, consent, out)
+            return scoring.score_batch(
+                workplace,
+                account,
+                history,
+                model,
+                lambda: table,
+                out,
+                applicants.accept_drift,
+                applicants.reasons,
+            )
     except JobFailed as failure:
         hint = f"{failure.hint} To try again in a new job, name a new `out`."
         raise JobFailed(failure.message, hint.strip()) from None

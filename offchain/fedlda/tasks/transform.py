@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from numbers import Integral
 
 import polars as pl
 
@@ -12,6 +11,7 @@ from fedlda.agents.passes import judge_drift
 from fedlda.agents.workplace import Observer
 from fedlda.compute.executor import Executor
 from fedlda.crypto.keys import KEY_BYTES
+from fedlda.encoding import coverage
 from fedlda.encoding.drift import fits_better
 from fedlda.encoding.model import Model
 from fedlda.errors import InputError, Reason, Refusal
@@ -21,17 +21,19 @@ from fedlda.protocol import guards, matching
 from fedlda.report import scores
 from fedlda.report.new_outcomes import new_outcomes
 from fedlda.report.quality import Quality
+from fedlda.report.scorecard import reason_count
 from fedlda.tables.options import Options
 from fedlda.tables.rows import Rows, components
 from fedlda.tables.sources import Source, name_of
 from fedlda.tables.table import Table
 from fedlda.tasks import explaining
-from fedlda.tasks.explaining import MOST_REASONS, Scored
+from fedlda.tasks.explaining import Scored
 from fedlda.tasks.inputs import options_for, reading
 
 A_PART = (
     "These are one party's part, and not scores: a score needs the sum of every party's part. "
-    "Use a run's own folder, or a scoring job."
+    "Any reasons here have no direction, so they cannot explain a decision. Use a scoring job, or "
+    "a run's own folder."
 )
 
 
@@ -53,10 +55,7 @@ def transform(
     reasons: int | None = None,
     accept_drift: bool = False,
 ) -> Transformed:
-    if reasons is not None and not (isinstance(reasons, Integral) and 1 <= reasons <= MOST_REASONS):
-        raise InputError(
-            f"`reasons` must be a whole number from 1 to {MOST_REASONS}, not {reasons!r}."
-        )
+    count = reason_count(reasons)
     sources = _in_model_order(list(models), sources)
     names = [name_of(source) for source in sources]
     options = [
@@ -74,10 +73,11 @@ def transform(
     first, *_ = models.values()
     shared = _shared_rows(tables, first.keep_unmatched, observer)
     parties = list(map(Scored, models, models.values(), shared))
+    _check_coverage(parties, accept_drift, observer)
     _check_drift(parties, accept_drift, observer)
     reduced = [party.rows.project(party.model) for party in parties]
     if len(models) == 1 or not (known := first.classifier):
-        why: list[pl.Series] = explaining.of_part(parties[0], int(reasons)) if reasons else []
+        why: list[pl.Series] = explaining.of_part(parties[0], count) if count else []
         return Transformed(shared[0], pl.DataFrame([*components(reduced[0][0]), *why]), True)
     parts = [
         (party.rows, _as_scored(party.model, part), party.model)
@@ -86,18 +86,31 @@ def transform(
     projected = scores.projected_from(parts, reduced[0][1])
     outcomes, notices = new_outcomes(first, projected)
     quality = outcomes.quality() if outcomes else None
-    why = explaining.of_scores(parties, known, projected.whole, int(reasons)) if reasons else []
+    why = explaining.of_scores(parties, known, projected.whole, count) if count else []
     unusual = scores.unusual_column(shared[0], first)
     for notice in (*notices, *scores.unusual_notices(unusual)):
         observer.warn(f"{tables[0].name}: {notice}")
-    values = scores.predictions(known, projected).hstack([unusual, *why])
-    return Transformed(shared[0], values, False, quality)
+    values = scores.predictions(known, projected.whole, projected.known_to, projected.parts)
+    return Transformed(shared[0], pl.DataFrame([*values, unusual, *why]), False, quality)
 
 
 def _as_scored(model: Model, part: Floats) -> Floats:
     """A protected model's parts go into bands, so that a rehearsal gives production's scores."""
     bands = model.bands
     return bands.part(bands.cut(part)) if bands and model.epsilon is not None else part
+
+
+def _check_coverage(parties: Sequence[Scored], accept_drift: bool, observer: Observer) -> None:
+    first, *partners = parties
+    if not partners:
+        return
+    names, known = [it.name for it in partners], [len(it.rows) for it in partners]
+    asked = int(first.rows.table.usable.sum())
+    collapsed = coverage.collapses(coverage.coverage_of(first.model, names, asked, known))
+    if collapsed and not accept_drift:
+        raise Refusal(Reason.DRIFT, " ".join(collapsed), coverage.HINT)
+    for said in collapsed:
+        observer.warn(said)
 
 
 def _check_drift(parties: Sequence[Scored], accept_drift: bool, observer: Observer) -> None:
