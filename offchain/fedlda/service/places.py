@@ -9,7 +9,7 @@ from eth_account.signers.local import LocalAccount
 
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import Phase
-from fedlda.ledger.ledger import Ledger
+from fedlda.ledger.ledger import Call, Ledger
 
 _WAITING_THREADS = 16
 _SHORT_WAIT = 2  # seconds; to resume a job would cost more than to sit this out
@@ -68,7 +68,7 @@ class LedgerInLane(Ledger):
         account: LocalAccount,
         number: int,
         until: Callable[[History], bool],
-        send: tuple[bytes, int] | None = None,
+        send: Call | None = None,
     ) -> History:
         if send:
             return super().wait(account, number, until, send)
