@@ -135,3 +135,5 @@ def test_only_what_changes_a_score_is_a_warning(caplog):
     fitted.transform(bank.assign(kind=["c", *"a" * (len(bank) - 1)]), *others)
     assert {record.levelname for record in caplog.records} == {"WARNING"}
     assert "1 category unseen in training ('c')" in caplog.text
+    fit([bank.assign(x0=bank["x0"].mask(bank.index < 9)), *others])
+    assert "filled with its mean" in caplog.text

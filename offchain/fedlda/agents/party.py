@@ -43,7 +43,7 @@ class Party:
     def tell(self, *said: str) -> None:
         self.notices.extend(said)
         for notice in said:
-            self.member.workplace.observer.notice(f"{self.table.name}: {notice}")
+            self.member.workplace.observer.warn(f"{self.table.name}: {notice}")
 
     def match(self, held_out: Flags | None = None) -> Matched:
         """Masks, Tags and Match."""
@@ -59,7 +59,9 @@ class Party:
         if quota:
             quota.give_parts(len(alignment.with_parts))
         rows = Rows(table, alignment.order)
-        self.tell(guards.describe_match(job.terms, self.leads, len(rows), len(own.rows)))
+        said = guards.describe_match(job.terms, self.leads, len(rows), len(own.rows))
+        self.notices.append(said)  # every job says this, so it is no warning
+        member.workplace.observer.notice(f"{table.name}: {said}")
         return Matched(agreed, alignment, rows)
 
     def confirm(self, matched: Matched, model: Model, part: Floats) -> None:
