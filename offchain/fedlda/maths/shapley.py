@@ -27,22 +27,28 @@ def contributions(moments: Moments, widths: Sequence[int]) -> Floats | NoShares:
     loses without it.
     """
     rows, freedom = moments.rows, len(moments.counts) - 1
-    traces, ranks = subset_traces(moments, widths)
+    tally = np.ones((len(moments.counts), 1))
+    tallied, ranks = subset_traces(moments.total, moments.between_root.T, widths, tally)
+    traces = tallied[:, 0]
     if ranks[-1] > MAX_RANK_PER_ROW * rows or ranks.max() >= rows - 1:
         return NoShares.TOO_FEW_ROWS
     if _chance_of(traces[-1], int(ranks[-1]), rows, freedom) > CHANCE:
         return NoShares.CHANCE
     worth = freedom - (freedom - traces) * (rows - 1) / (rows - 1 - ranks)
+    shapley, alone, without = attributed(worth)
+    return np.column_stack([shapley, shapley / shapley.sum(), alone, without])
 
-    parties, subsets = len(widths), np.arange(len(worth))
+
+def attributed(worth: Floats) -> tuple[Floats, Floats, Floats]:
+    """From every set's worth: each party's Shapley value, its own, and the loss without it."""
+    parties, subsets = len(worth).bit_length() - 1, np.arange(len(worth))
     weights = np.array([1 / (parties * comb(parties - 1, size)) for size in range(parties)])
     bits = 1 << np.arange(parties)
-    shapley = np.empty(parties)
+    shapley = np.empty((parties, *worth.shape[1:]))
     for party, bit in enumerate(bits):
         others = subsets[subsets & bit == 0]
         shapley[party] = weights[np.bitwise_count(others)] @ (worth[others | bit] - worth[others])
-    without = worth[-1] - worth[subsets[-1] ^ bits]
-    return np.column_stack([shapley, shapley / shapley.sum(), worth[bits], without])
+    return shapley, worth[bits], worth[-1] - worth[subsets[-1] ^ bits]
 
 
 def _chance_of(trace: float, rank: int, rows: int, freedom: int) -> float:
@@ -55,16 +61,22 @@ def _chance_of(trace: float, rank: int, rows: int, freedom: int) -> float:
     return float(betaincc(rank * freedom / 2, roots * residual / 2, np.clip(trace / roots, 0, 1)))
 
 
-def subset_traces(moments: Moments, widths: Sequence[int]) -> tuple[Floats, Indices]:
-    """tr(St^+ Sb) and the rank of St for every set of parties; bit e of the index is party e."""
+def subset_traces(
+    total: Floats, vectors: Floats, widths: Sequence[int], tally: Floats
+) -> tuple[Floats, Indices]:
+    """For every set of parties: v' St^+ v of each column v, times `tally`; and the rank of St.
+
+    Bit e of a set's index is party e.
+    """
     # The last party is eliminated most often, so the widest goes first.
     order = sorted(range(len(widths)), key=lambda party: -widths[party])
     starts = np.cumsum([0, *widths])
-    ordered = moments.of(np.concatenate([np.arange(starts[e], starts[e + 1]) for e in order]))
-    traces, ranks = np.zeros(1 << len(widths)), np.zeros(1 << len(widths), np.int64)
+    at = np.concatenate([np.arange(starts[e], starts[e + 1]) for e in order])
+    traces = np.zeros((1 << len(widths), tally.shape[1]))
+    ranks = np.zeros(len(traces), np.int64)
 
     def walk(step: int, subsets: Indices, residuals: Floats) -> None:
-        """`residuals` holds [St | M'] of the undecided parties, given each subset's columns."""
+        """`residuals` is [St | vectors] of the undecided parties, given each subset's columns."""
         if step == len(order):
             return
         party, width = order[step], widths[order[step]]
@@ -72,7 +84,7 @@ def subset_traces(moments: Moments, widths: Sequence[int]) -> tuple[Floats, Indi
         rest = residuals[:, width:, width:]
         left = rest.shape[1]
         joined = subsets | 1 << party
-        traces[joined] = traces[subsets] + np.sum(whitened[:, :, left:] ** 2, axis=(1, 2))
+        traces[joined] = traces[subsets] + np.sum(whitened[:, :, left:] ** 2, axis=1) @ tally
         ranks[joined] = ranks[subsets] + rank
         complement = rest - whitened[:, :, :left].mT @ whitened
         if rest.size < BATCH_CELLS:
@@ -81,7 +93,7 @@ def subset_traces(moments: Moments, widths: Sequence[int]) -> tuple[Floats, Indi
             walk(step + 1, subsets, rest)
             walk(step + 1, joined, complement)
 
-    walk(0, np.zeros(1, np.int64), np.hstack([ordered.total, ordered.between_root.T])[None])
+    walk(0, np.zeros(1, np.int64), np.hstack([total[np.ix_(at, at)], vectors[at]])[None])
     return traces, ranks
 
 
