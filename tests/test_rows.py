@@ -127,5 +127,5 @@ def test_a_blank_feed_stops_scoring_unless_its_owner_accepts_it(bench, applicant
     frames = [frames[BANK][:applicants], frames[SHOP].assign(x4=np.nan, x6=np.nan), frames[TELCO]]
     said = str(job.scoring(frames).play()[SHOP])
     assert "'x4'" in said and "'x6'" in said and job.history.complaint.reason is Reason.DRIFT
-    job.consents[SHOP] = Consent(accept_drift=True)
-    assert job.again(scores=1, joint=True).play()[BANK].rows == applicants
+    job.consents[SHOP] = Consent(accept_drift=True, components_per_year=2)  # blanks have no depth
+    assert job.scoring().play()[BANK].rows == applicants
