@@ -42,6 +42,22 @@ class Crash(SystemExit):
     """Ends an agent where it stands. The bench starts it again."""
 
 
+class Allowing:
+    """A quota with so many rows left."""
+
+    def __init__(self, rows):
+        self.rows, self.settled = rows, None
+
+    def allow(self, asks):
+        return min(asks, self.rows)
+
+    def settle(self, asked, found):
+        self.settled = asked, found
+
+    def give_bands(self, components, budget):
+        return None
+
+
 class Bench:
     reasons = 0
     desks = None  # for a live job

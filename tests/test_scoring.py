@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 import fedlda
-from bench import BANK, COORDINATOR, SHOP, TELCO, corrupt
+from bench import BANK, COORDINATOR, SHOP, TELCO, Allowing, corrupt
 from fedlda.agents import lookups
 from fedlda.agents.consent import Consent, Trust
 from fedlda.agents.workplace import Observer, Workplace
@@ -52,22 +52,6 @@ def scores_of(job):
 
 def found(job):
     return [tally.found for tally in job.audit().tallies]
-
-
-class Allowing:
-    """A quota with so many rows left."""
-
-    def __init__(self, rows):
-        self.rows, self.settled = rows, None
-
-    def allow(self, asks):
-        return min(asks, self.rows)
-
-    def settle(self, asked, found):
-        self.settled = asked, found
-
-    def give_bands(self, components, budget):
-        return None
 
 
 @given(st.integers(0, 99), st.integers(0, 40), st.integers(1, 101))

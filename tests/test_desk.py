@@ -1,0 +1,136 @@
+"""The coordinator's side of a live job, with a test in the initiator's place."""
+
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from bench import AUDITOR, BANK, COORDINATOR, SHOP, TELCO, Allowing, corrupt
+from fedlda.agents import desk as desks
+from fedlda.agents.consent import Consent
+from fedlda.agents.folder import open_folder
+from fedlda.agents.member import Member
+from fedlda.agents.scoring import Listings, send_asks
+from fedlda.agents.workplace import Observer, Workplace
+from fedlda.crypto.tags import cmac_all
+from fedlda.errors import BadPayload, FedldaError, Reason
+from fedlda.jobs.phases import Phase
+from fedlda.ledger import signatures
+from fedlda.protocol import asking, join, parts
+from fedlda.protocol.asking import Channel, Reply, Request
+from fedlda.tasks.auditing import audit_job
+from fedlda.tasks.formats import read_model
+from helpers import until
+
+
+class Bank:
+    """An initiator that asks whatever the test says."""
+
+    def __init__(self, stack, job, asks):
+        self.job, job.desks = job, {}
+        job.scoring(asks=asks)
+        pool = stack.enter_context(ThreadPoolExecutor(4))
+        stack.callback(self.withdraw)
+        self.others = {s: pool.submit(job.act, s) for s in (SHOP, TELCO, COORDINATOR, AUDITOR)}
+        folder = stack.enter_context(open_folder(job.out(BANK), job.history, BANK))
+        workplace = Workplace(job.ledger, job.stores[0], job.executor, Observer())
+        self.member = member = Member(workplace, job.accounts[BANK], job.history, folder)
+        member.post(Phase.JOIN, lambda _: join.send_key(member.me))
+        member.reach(Phase.MASKS)
+        self.masks, self.model = member.agree_masks(), read_model(job.models[BANK])
+        send_asks(member, asking.as_tags([]))
+        self.listings = Listings(member, self.masks, self.model)
+        self.channel = Channel.of(member.me, member.inbox.keys())
+        self.desk = until(lambda: job.desks.get(job.number))
+
+    def request(self, *ids, closes=False, signer=BANK):
+        tags = cmac_all(self.masks.tag_key, "".join(ids).encode(), np.array([*map(len, ids)], int))
+        request = Request(tags.tobytes(), closes)
+        signature = signatures.sign(self.job.accounts[signer], request.digest(self.member.job))
+        return replace(request, signature=signature)
+
+    def send(self, request):
+        sealed = self.channel.seal(secrets.token_bytes(12), request)
+        return self.channel.open(self.desk.respond(sealed), Reply, sealed).answers
+
+    def ask(self, *ids, **how):
+        return self.send(self.request(*ids, **how))
+
+    def finish(self):
+        self.member.post(Phase.CLOSE, lambda _: parts.confirm(self.model))
+        self.others[AUDITOR].result()
+        return self.job.certify()
+
+    def withdraw(self):
+        self.job.ledger.complain(self.job.accounts[BANK], self.job.history.job, (), Reason.OTHER)
+
+
+@pytest.fixture
+def trained(bench):
+    job = bench(epsilon=4, keep_unmatched=True)
+    job.play()
+    return job
+
+
+def found(certificate):
+    return [party.found for party in certificate.parties[1:]]
+
+
+def test_a_repeat_is_free_and_the_last_ask_closes_the_job(trained, stack):
+    bank = Bank(stack, trained, asks=4)
+    first = bank.ask("p0", "s1-0")
+    assert [bank.ask("p0", "s1-0") for _ in range(5)] == [first] * 5
+    assert len(bank.ask("nobody")) == len(bank.ask("p0")) == len(first) // 2
+    assert bank.ask("p1", "p1") and bank.ask("p0") is None
+    certificate = bank.finish()
+    assert (certificate.verdict, certificate.asks, found(certificate)) == ("pass", 4, [3, 2])
+    assert bank.others[SHOP].result().rows == 3
+
+
+@pytest.mark.parametrize("limit", ["asks", "allowance"])
+def test_the_first_request_past_a_limit_closes_the_job_unanswered(trained, stack, limit):
+    trained.consents[SHOP] = Consent(quota=Allowing(2 if limit == "allowance" else 9))
+    bank = Bank(stack, trained, asks=2 if limit == "asks" else 9)
+    assert bank.ask("p0") and bank.ask("p1", "p2") is None and bank.ask("p1") is None
+    assert found(bank.finish()) == [1, 1]
+
+
+def test_only_the_initiators_own_signed_requests_are_answered(trained, stack):
+    bank = Bank(stack, trained, asks=9)
+    asked, sealed = bank.request("p0"), bank.channel.seal(bytes(12), bank.request("p0"))
+    for wrong in (bank.request("p0", signer=SHOP), replace(asked, tags=bank.request("p1").tags)):
+        with pytest.raises(BadPayload, match="not signed"):
+            bank.send(wrong)
+    for wrong in (b"", sealed[:-1], bank.desk.respond(sealed)):
+        with pytest.raises(BadPayload, match="fails to decrypt"):
+            bank.desk.respond(wrong)
+    with pytest.raises(BadPayload):  # a reply to another request
+        bank.channel.open(
+            bank.desk.respond(sealed), Reply, bank.channel.seal(bytes(12), bank.request("p1"))
+        )
+    assert asked.tags not in sealed and bank.ask(closes=True) is None
+    assert found(bank.finish()) == [1, 1]
+
+
+def test_a_coordinator_that_counts_an_ask_of_its_own_is_named(trained, stack, monkeypatch):
+    bank = Bank(stack, trained, asks=9)
+    forged = bank.request("p7", signer=COORDINATOR)
+    corrupt(monkeypatch, COORDINATOR, desks, "_requests_in", lambda real, *_: [*real, forged])
+    bank.ask("p0"), bank.ask(closes=True)
+    assert bank.finish().verdict == "fail" and trained.accused() == {COORDINATOR}
+
+
+def test_a_job_stopped_in_match_has_bounds_and_the_coordinator_has_counts(trained, stack):
+    bank = Bank(stack, trained, asks=9)
+    bank.ask("p0", "s1-0")
+    bank.withdraw()
+    assert all(isinstance(one.exception(), FedldaError) for one in bank.others.values())
+    assert bank.ask("p1") is None and not trained.desks
+    folder = trained.out(COORDINATOR)
+    audit = audit_job(trained.ledger, trained.number, trained.stores[0], trained.executor, folder)
+    assert [tally.found for tally in audit.tallies] == [2, 1]
+    certificate = trained.certify()
+    assert [(it.found, it.allowance) for it in certificate.parties[1:]] == [(None, 9)] * 2
+    assert certificate.stopped_by == trained.addresses[:1]
