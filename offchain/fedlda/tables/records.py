@@ -78,16 +78,13 @@ class RecordReader:
                 cells[row], keys[row] = np.nan, ""
         return Records(cells, given, errors, keys)
 
-    def table(self, records: Sequence[Mapping[str, object]], executor: Executor) -> Table:
-        """Of records that all read well. Every row is kept, in order, repeats too. IDs are text."""
-        read, rows = self.read(records), len(records)
-        for number, error in enumerate(read.errors, 1):
-            if error:
-                raise InputError(f"Record {number}: {error}")
-        parts = ([one[at] for one in read.ids] for at in range(self._id_count))
+    def table(self, given: list[tuple[object, ...]], cells: Floats, executor: Executor) -> Table:
+        """From the IDs and cells of good records. Every row is kept, repeats too. IDs are text."""
+        rows, keys = len(given), self._keys(given, [None] * len(given))
+        parts = ([one[at] for one in given] for at in range(self._id_count))
         partition = Partition(
             pl.DataFrame({str(at): _as_texts(part) for at, part in enumerate(parts)}),
-            pl.Series(read.keys, dtype=pl.String),
+            pl.Series(keys, dtype=pl.String),
             Lines("records", "record", pl.int_range(1, rows + 1, eager=True)),
         )
         return Table(
@@ -96,7 +93,7 @@ class RecordReader:
             options=self._options,
             executor=executor,
             partitions=executor.keep(lambda held: held, [partition]),
-            cells=executor.keep(np.asarray, [read.cells]),
+            cells=executor.keep(np.asarray, [cells]),
             sizes=[rows],
             columns=self.columns,
             id_names=list(self._options.ids),
