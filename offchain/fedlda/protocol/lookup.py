@@ -71,8 +71,12 @@ def send_statement(
     return Draft(sections, (bytes(32), bytes(32)))  # nothing is drawn, so nothing is committed
 
 
+def answer_width(headers: Sequence[Header]) -> int:
+    return sum(1 + header.width for header in headers)
+
+
 def read_answers(headers: Sequence[Header], asked: int, data: messages.Data) -> Codes:
-    width = sum(1 + header.width for header in headers)
+    width = answer_width(headers)
     if len(data) != asked * width:
         raise BadPayload(Reason.MATCH, "it did not send one answer for each ask")
     return np.frombuffer(data, np.uint8).reshape(asked, width)

@@ -1,5 +1,6 @@
 """The service's TOML file."""
 
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from fedlda.agents.consent import Consent, Trust
 from fedlda.errors import InputError
 from fedlda.jobs.terms import DEFAULT_EPSILON, Terms
 from fedlda.ledger.accounts import parse_address
+from fedlda.limits import MAX_LIVE_ASKS, MAX_REASONS
 from fedlda.tables.options import Options
 from fedlda.tasks.inputs import options_for_one
 
@@ -35,9 +37,31 @@ class _Allow(msgspec.Struct, forbid_unknown_fields=True):
     asked_ids_per_day: Count | None = None
 
 
+class Scoring(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The initiator's. Once they are read, the two paths are absolute."""
+
+    model: Annotated[str, Meta(min_length=1)]
+    coordinator: Annotated[str, Meta(pattern=r"^https?://[^/?#@\s]+(/[^?#\s]*)?$")]
+    listen: str
+    token_file: Annotated[str, Meta(min_length=1)]
+    asks: Annotated[int, Meta(ge=1, le=MAX_LIVE_ASKS)] = 30_000
+    renew_hours: Annotated[float, Meta(gt=0)] = 24
+    open_days: Annotated[float, Meta(gt=0, le=365)] = 7
+    reasons: Annotated[int, Meta(ge=0, le=MAX_REASONS)] = 0
+    fallback: bool = False
+    wait_ms: Annotated[int, Meta(ge=1, le=600_000)] = 2000
+    keep_days: Annotated[float, Meta(gt=0)] = 400
+
+    @property
+    def timeout(self) -> int:
+        return round(self.open_days * 86_400)
+
+
 class _Written(msgspec.Struct, forbid_unknown_fields=True):
     out: Annotated[str, Meta(min_length=1)]
-    initiators: Annotated[list[str], Meta(min_length=1)]
+    initiators: list[str] = []
+    listen: str | None = None
+    scoring: Scoring | None = None
     coordinators: list[str] = []
     auditors: list[str] = []
     trust: list[str] = []
@@ -67,6 +91,15 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
 class OwnTable:
     file: Path
     options: Options
@@ -84,6 +117,8 @@ class Config:
     table: OwnTable | None
     consent: Consent
     limits: Limits
+    listen: Address | None  # the coordinator's port, or the initiator's
+    scoring: Scoring | None
 
 
 def read_config(path: Path) -> Config:
@@ -108,7 +143,9 @@ def as_keys(text: str) -> str:
 
 
 def _config(written: _Written, folder: Path) -> Config:
-    allow, table = written.allow, None
+    allow, table, scoring = written.allow, None, _scoring(written, folder)
+    if not (scoring or written.initiators):
+        raise InputError("It needs `initiators`, or for the initiator itself, [scoring].")
     if written.table is not None:
         table = _own_table(written.table, folder)
     roles = written.roles or (["participant"] if table else ["coordinator", "auditor"])
@@ -120,6 +157,9 @@ def _config(written: _Written, folder: Path) -> Config:
             "To upgrade, move the coordinator's address from `trust` to `coordinators`, and any "
             "auditor's to `auditors`.",
         )
+    if written.listen is not None and "coordinator" not in roles:
+        raise InputError("`listen` is for a coordinator.")
+    listen = scoring.listen if scoring else written.listen
     Terms(epsilon=allow.epsilon, holdout=allow.holdout)  # the same ranges hold for a limit
     consent = Consent(
         trust=Trust(
@@ -153,7 +193,30 @@ def _config(written: _Written, folder: Path) -> Config:
         limits=Limits(
             allow.training_jobs_per_month, allow.scored_rows_per_day, asked, allow.open_days
         ),
+        listen=None if listen is None else _address(listen),
+        scoring=scoring,
     )
+
+
+def _scoring(written: _Written, folder: Path) -> Scoring | None:
+    if not (scoring := written.scoring):
+        return None
+    if written.initiators or written.roles or written.table is not None or written.listen:
+        raise InputError(
+            "[scoring] is for the initiator, which has no `initiators`, `roles`, [table] or other "
+            "`listen`."
+        )
+    if scoring.timeout < max(written.least_timeout, 1):
+        raise InputError("`open_days` gives a timeout that is under `least_timeout`.")
+    paths = {key: str(_path(folder, key, getattr(scoring, key))) for key in ("model", "token_file")}
+    return msgspec.structs.replace(scoring, **paths)
+
+
+def _address(written: str) -> Address:
+    found = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([0-9A-Za-z.-]+)):([0-9]{1,5})", written)
+    if not (found and 0 < int(found[3]) < 1 << 16):
+        raise InputError(f"`listen` is HOST:PORT, such as 127.0.0.1:8460, not {written[:60]!r}.")
+    return Address(found[1] or found[2], int(found[3]))
 
 
 def _path(folder: Path, key: str, written: str) -> Path:

@@ -7,6 +7,7 @@ from pathlib import Path
 from eth_account.signers.local import LocalAccount
 
 from fedlda.agents.coordinator import coordinate
+from fedlda.agents.desk import Desks
 from fedlda.agents.erasure import erase_if_ended
 from fedlda.agents.folder import ENDING, MODEL, SECRET
 from fedlda.agents.unexpected import OWN_TROUBLE
@@ -42,6 +43,7 @@ class Station:
     book: Book
     feed: Feed | None
     stopping: Stopping
+    desks: Desks | None = None  # of a coordinator that has a port
 
     def folder(self, number: int) -> Path:
         return self.config.out / str(number)
@@ -84,6 +86,8 @@ class Duty:
                 raise InputError(f"It names us as {self.role}, which is not in `roles`.")
             if job.terms.timeout < config.least_timeout:
                 raise InputError(f"Its timeout, {job.terms.timeout} s, is under `least_timeout`.")
+            if self.role == "coordinator" and job.terms.asks and not config.listen:
+                raise InputError("It is a live job, and we have no `listen`.")
             if self.role == "participant":
                 config.consent.check(job, self.seat)
                 if job.terms.scores and job.terms.timeout > config.limits.open_days * DAY:
@@ -139,7 +143,7 @@ class Duty:
     def _take_part(self, workplace: Workplace, history: History) -> None:
         station, account = self.station, self.station.account
         if self.role == "coordinator":
-            coordinate(workplace, account, history, self.out)
+            coordinate(workplace, account, history, self.out, station.desks)
         elif self.role == "auditor":
             certificate = audit_to_verdict(workplace, account, history, self.out)
             self.log(f"Our verdict is {certificate.verdict}.")

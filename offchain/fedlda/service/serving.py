@@ -8,6 +8,7 @@ from threading import Thread
 
 from eth_account.signers.local import LocalAccount
 
+from fedlda.agents.desk import Desks
 from fedlda.agents.portfolio import check_reasons
 from fedlda.agents.workplace import Observer, Workplace
 from fedlda.compute import open_executor
@@ -15,6 +16,7 @@ from fedlda.compute.executor import Executor
 from fedlda.crypto.keys import derive
 from fedlda.errors import InputError, ServiceError
 from fedlda.ledger.ledger import Ledger
+from fedlda.service import counter
 from fedlda.service.book import open_book
 from fedlda.service.config import Config, as_keys
 from fedlda.service.continuity import check_continuity
@@ -22,6 +24,7 @@ from fedlda.service.duty import Station
 from fedlda.service.feed import Feed
 from fedlda.service.halting import Stopping
 from fedlda.service.log import cause_of, log
+from fedlda.service.port import Port
 from fedlda.service.shelf import Shelf
 from fedlda.service.upkeep import ReadingAhead, unpin_old
 from fedlda.service.watcher import Watcher
@@ -33,55 +36,72 @@ _UPKEEP_SECONDS = 1
 _JOB_SECONDS = 0.25
 _REST_SECONDS = 2  # after a failure
 
+Rounds = dict[str, tuple[Callable[[], None], float]]  # each step, and its seconds of rest
+
 
 def serve(config: Config, services: Services, account: LocalAccount, stopping: Stopping) -> None:
     """Returns once `stopping` is set. Jobs that are running then resume at the next start."""
     with ExitStack() as stack:
-        executor = stack.enter_context(open_executor(services.scheduler))
-        shelf = _open_shelf(config, executor)
-        if not (nodes := _connect(services, stopping)):
-            return
-        ledger, store = nodes
-        book = stack.enter_context(
-            open_book(config.out, ledger.chain.id, ledger.address, account.address)
-        )
-        # The agents' notices can name a value, so they go to each job's summary and not to the log.
-        workplace = Workplace(ledger, store, executor, Observer())
-        feed = None
-        if shelf and config.table:
-            key = derive(account.key, "known IDs")
-            feed = Feed(shelf, config.table.options, config.consent, book, key)
-        station = Station(config, account, workplace, book, feed, stopping)
-        check_continuity(station)
-        watcher = Watcher(station)
-        rounds = {
-            "Watching the chain": (watcher.look, config.poll_seconds),
-            "Watching jobs that wait": (watcher.wake, _JOB_SECONDS),
-            "Watching deadlines": (watcher.mind_deadlines, _JOB_SECONDS),
-            "Watching our table": (ReadingAhead(station).look, _UPKEEP_SECONDS),
-            "Unpinning": (partial(unpin_old, station, store), _UPKEEP_SECONDS),
-        }
-        threads = [
-            Thread(target=_repeat, args=[name, step, seconds, stopping], name=name)
-            for name, (step, seconds) in rounds.items()
-        ]
-        log(
-            f"Serving as {' or '.join(config.roles)} {account.address}, on contract "
-            f"{ledger.address} of chain {ledger.chain.id}, for {', '.join(config.initiators)}."
-        )
+        desks: Desks | None = None
+        if config.listen:
+            port = Port(partial(counter.answer, desks := {}, stopping))
+            stack.enter_context(port.open(config.listen))
+        if station := open_station(stack, config, services, account, stopping):
+            watcher = Watcher(station := replace(station, desks=desks))
+            stack.callback(watcher.join)
+            whom = f", for {', '.join(config.initiators)}"
+            rounds: Rounds = {
+                "Watching the chain": (watcher.look, config.poll_seconds),
+                "Watching jobs that wait": (watcher.wake, _JOB_SECONDS),
+                "Watching deadlines": (watcher.mind_deadlines, _JOB_SECONDS),
+                "Watching our table": (ReadingAhead(station).look, _UPKEEP_SECONDS),
+            }
+            go_round(station, " or ".join(config.roles), rounds, whom)
+
+
+def open_station(
+    stack: ExitStack, config: Config, services: Services, account: LocalAccount, stopping: Stopping
+) -> Station | None:
+    """None if we are stopped while we wait for our nodes."""
+    executor = stack.enter_context(open_executor(services.scheduler))
+    shelf = _open_shelf(config, executor)
+    if not (nodes := _connect(services, stopping)):
+        return None
+    (ledger, store), feed = nodes, None
+    book = stack.enter_context(
+        open_book(config.out, ledger.chain.id, ledger.address, account.address)
+    )
+    if shelf and config.table:
+        key = derive(account.key, "known IDs")
+        feed = Feed(shelf, config.table.options, config.consent, book, key)
+    # The agents' notices can name a value, so they go to each job's summary and not to the log.
+    workplace = Workplace(ledger, store, executor, Observer())
+    check_continuity(station := Station(config, account, workplace, book, feed, stopping))
+    return station
+
+
+def go_round(station: Station, role: str, rounds: Rounds, whom: str = "") -> None:
+    """Repeat each step on a thread of its own, and unpin old jobs, until we are told to stop."""
+    ledger, store, stopping = station.workplace.ledger, station.workplace.store, station.stopping
+    assert isinstance(store, KuboStore)
+    rounds = rounds | {"Unpinning": (partial(unpin_old, station, store), _UPKEEP_SECONDS)}
+    threads = [
+        Thread(target=_repeat, args=[name, step, seconds, stopping], name=name)
+        for name, (step, seconds) in rounds.items()
+    ]
+    log(
+        f"Serving as {role} {station.account.address}, on contract {ledger.address} of chain "
+        f"{ledger.chain.id}{whom}."
+    )
+    for thread in threads:
+        thread.start()
+    try:
+        stopping.wait()
+    finally:
+        stopping.set()
+        ledger.chain.stop()
         for thread in threads:
-            thread.start()
-        try:
-            stopping.wait()
-        finally:
-            stopping.set()
-            ledger.chain.stop()
-            for thread in threads:
-                thread.join()
-            watcher.join()
-    if stopping.failure:
-        raise stopping.failure
-    log("Stopped.")
+            thread.join()
 
 
 def _open_shelf(config: Config, executor: Executor) -> Shelf | None:
@@ -90,7 +110,8 @@ def _open_shelf(config: Config, executor: Executor) -> Shelf | None:
         return None
     if table.file.exists() and not (table.file.is_file() or table.file.is_dir()):
         raise InputError(f"{table.file} can be read only once.", "Name a file or a folder.")
-    shelf = Shelf(table.file, executor, len(config.initiators) + 1, config.out / TABLE_ERROR)
+    room = 2 * len(config.initiators) + 1  # each one's old and new model, and the training table
+    shelf = Shelf(table.file, executor, room, config.out / TABLE_ERROR)
     try:
         read = shelf.read(table.options)
     except InputError as error:

@@ -181,14 +181,15 @@ def _resumed(ledger: Ledger, applicants: Applicants, out: Path) -> History | Non
 def _begun(
     ledger: Ledger, account: LocalAccount, applicants: Applicants, choices: Choices, out: Path
 ) -> History:
-    trained = _trained(ledger, account, applicants.model)
+    trained = trained_job(ledger, account, applicants.model)
     job, asked = trained.job, Terms(joint=True, scores=trained.job.number, timeout=choices.timeout)
     participants = [job.members[seat] for seat in job.participants]
     (coordinator, auditor), terms = choices.checkers(job), scoring_terms(job, asked)
     if out.exists() and not (out.is_dir() and is_unused(out)):
         raise InputError(f"{out} already holds other files.", "Name a new or empty `out`.")
     # We may have been stopped after we created a job.
-    if (earlier := _request_in(out)) and (found := _created_for(ledger, account.address, earlier)):
+    earlier = _request_in(out)
+    if earlier and (found := created_with(ledger, account.address, earlier.nonce, earlier.time)):
         members = account.address, *participants, coordinator, *filter(None, [auditor])
         same = (found.job.members, found.job.terms) == (members, terms)
         if same and found.running and not found.joined(INITIATOR):
@@ -200,7 +201,7 @@ def _begun(
     return ledger.history(ledger.create(account, participants, coordinator, auditor, terms))
 
 
-def _trained(ledger: Ledger, account: LocalAccount, model: Model) -> History:
+def trained_job(ledger: Ledger, account: LocalAccount, model: Model) -> History:
     trained = ledger.history(model.job)
     if (initiator := trained.job.members[INITIATOR]) != account.address:
         raise InputError(
@@ -216,11 +217,12 @@ def _trained(ledger: Ledger, account: LocalAccount, model: Model) -> History:
     return trained
 
 
-def _created_for(ledger: Ledger, initiator: str, request: _Request) -> History | None:
+def created_with(ledger: Ledger, initiator: str, nonce: str, since: int) -> History | None:
+    """The job with that nonce, if it was created after the block whose time is `since`."""
     for number in reversed(ledger.jobs_of(initiator)):
         history = ledger.history(number)
-        if history.deadlines[Phase.JOIN] - history.job.terms.timeout < request.time:
+        if history.deadlines[Phase.JOIN] - history.job.terms.timeout < since:
             break
-        if history.job.terms.nonce == request.nonce:
+        if history.job.terms.nonce == nonce:
             return history
     return None
