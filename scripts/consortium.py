@@ -1,6 +1,7 @@
-"""Bring up a local consortium of standing members, train, score, verify, and clean up."""
+"""Bring up a local consortium of standing members, train, score, verify, and score over HTTP."""
 
 import argparse
+import csv
 import json
 import os
 import secrets
@@ -8,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import nodes
+from caller import Caller
 
 ROLES = ("initiator", "participant", "participant", "coordinator", "auditor")
 COORDINATOR, AUDITOR = ROLES.index("coordinator"), ROLES.index("auditor")
@@ -33,6 +36,8 @@ class Consortium:
     audited: bool = True  # whether its jobs have the auditor, and its participants insist on that
     contract: str = ""
     addresses: list[str] = field(default_factory=list)
+    ports: dict[int, int] = field(default_factory=lambda: defaultdict(nodes.free_port))
+    token: str = field(default_factory=secrets.token_hex)  # of the bank's port
 
     def key(self, seat: int) -> Path:
         return self.folder / f"key{seat}.json"
@@ -127,8 +132,23 @@ class Consortium:
             given["coordinators"] = [self.addresses[COORDINATOR]]
             given["auditors"] = [self.addresses[AUDITOR]] if self.audited else []
             given["trust"] = self.addresses[1:COORDINATOR]
+        elif seat == COORDINATOR:
+            given["listen"] = f"127.0.0.1:{self.ports[COORDINATOR]}"
         self.config(seat).parent.mkdir(exist_ok=True)
         self.config(seat).write_text(_toml(given | settings))
+
+    def configure_bank(self, model: Path, **scoring: object) -> "Caller":
+        """For live scoring. Gives a loan system's way to it."""
+        places = {
+            "model": model,
+            "coordinator": f"http://127.0.0.1:{self.ports[COORDINATOR]}",
+            "listen": f"127.0.0.1:{self.ports[0]}",
+            "token_file": "token",
+        }
+        self.config(0).parent.mkdir(exist_ok=True)
+        self.config(0).with_name("token").write_text(f"{self.token}\n")
+        self.config(0).write_text(_toml({"out": "jobs", "scoring": places | scoring}))
+        return Caller(self.ports[0], self.token)
 
     @contextmanager
     def standing(self, seats: Sequence[int]) -> Iterator[list[subprocess.Popen[str]]]:
@@ -228,6 +248,19 @@ def main() -> None:
         print(f"\nThe first participant's log:\n{consortium.log(1).read_text()}")
         for audited in (json.loads((scored / "summary.json").read_text())["job"], job):
             print(consortium.ask(0, "verify", consortium.await_verdict(audited)))
+
+        caller = consortium.configure_bank(model, reasons=2)
+        stack.enter_context(consortium.standing([0]))
+        caller.await_health()
+        with (folder / "inputs/applicants.csv").open(newline="") as file:
+            applicants = {row[ID]: row for row in csv.DictReader(file)}
+        known = (scored / "reduced.csv").read_text().splitlines()[1].split(",")[0]
+        (prediction,) = caller.score([applicants[known]])
+        print(
+            f"\nThe bank serves too. One applicant over HTTP:\n{json.dumps(prediction, indent=2)}"
+        )
+        if prediction["error"]:
+            sys.exit("That is no score.")
 
 
 if __name__ == "__main__":

@@ -6,13 +6,14 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from threading import Thread
+from threading import Event, Thread
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from fedlda.cli import flags
 from fedlda.cli.output import printable, say
+from fedlda.cli.tuning import limit_recursion
 
 if TYPE_CHECKING:
     from fedlda.service.halting import Stopping
@@ -43,11 +44,11 @@ def _stop_on_signals(stopping: "Stopping") -> None:
 @click.argument("config_file", metavar="CONFIG", type=flags.FILE)
 @flags.together(flags.on_contract, flags.from_environment(flags.ipfs), flags.scheduler)
 def serve(config_file: Path, **given: Any) -> None:
-    """Stand by as a participant, coordinator or auditor, under a policy."""
+    """Stand by under a policy; or as the initiator, score applicants over HTTP."""
     from fedlda.service import serving
     from fedlda.service.config import read_config
     from fedlda.service.halting import Stopping
-    from fedlda.service.log import LOGGER
+    from fedlda.service.log import LOGGER, log
 
     config, account = read_config(config_file), flags.account_of(given)
     handler = logging.StreamHandler()
@@ -55,7 +56,18 @@ def serve(config_file: Path, **given: Any) -> None:
     LOGGER.addHandler(handler)
     LOGGER.setLevel(logging.INFO)
     _stop_on_signals(stopping := Stopping())
-    serving.serve(config, flags.services_of(given), account, stopping)
+    if config.scoring:
+        from fedlda.live.serving import serve_scores
+
+        limit_recursion()
+        renewing = Event()
+        signal.signal(signal.SIGHUP, lambda *_: Thread(target=renewing.set).start())
+        serve_scores(config_file, config, flags.services_of(given), account, stopping, renewing)
+    else:
+        serving.serve(config, flags.services_of(given), account, stopping)
+    if stopping.failure:
+        raise stopping.failure
+    log("Stopped.")
 
 
 @click.command()
