@@ -297,7 +297,7 @@ DECODERS = {
             for part in manifest.decode(data, Manifest).sections.values()
         ],
     ),
-    "shape": (messages.encode(Shape(2, 3, 3, 2)), lambda data: read_shape(JOB.terms, 0, data)),
+    "shape": (messages.encode(Shape(2, 3, 3, 2)), lambda data: read_shape(JOB.terms, 30, 0, data)),
     "sums": (initiators_sums(), lambda data: read_sums(SHAPES, 0, InitiatorSums, data)),
     "tags": (np.arange(6, dtype=np.uint64).tobytes(), matching.read_tags),
     "result": (messages.encode(RESULT), read_salted_result),

@@ -18,6 +18,7 @@ from fedlda.encoding.bands import FINEST
 from fedlda.encoding.features import Feature
 from fedlda.encoding.model import Model
 from fedlda.format2.job import Job2
+from fedlda.format2.shapes import Shapes2
 from fedlda.format2.submit import Sums, read_sums
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import Phase
@@ -36,7 +37,7 @@ from fedlda.protocol import (
     unmask,
 )
 from fedlda.protocol.preparation import Preparation
-from fedlda.protocol.shapes import Shape, Shapes
+from fedlda.protocol.shapes import Shape
 from fedlda.protocol.sums import InitiatorSums, ParticipantSums
 from fedlda.wire import manifest, messages, sections
 from helpers import read_json
@@ -103,7 +104,7 @@ def played():
     alignment = matching.align(MEMBERS[1], own, None, match.extent, match.indices[1])
 
     stated = [Shape(2, 2, 2, 0 if e else 2, alignment.digest) for e in PARTIES]
-    shapes, classes = Shapes(TERMS, ROWS, stated), (np.arange(ROWS) % 3 == 0).astype(np.uint8)
+    shapes, classes = Shapes2(TERMS, ROWS, stated), (np.arange(ROWS) % 3 == 0).astype(np.uint8)
     position = note("labels", labels.send_shape(MEMBERS[0], stated[0])).words[0]
     sets, codes = labels.label_sets(MEMBERS[0], classes, 2)
     found["label sets"] = (padded := labels.label_block(sets, 0, codes)).tobytes()

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import cast
 
+import numpy as np
+
 from fedlda.jobs.history import History
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import INITIATOR, Phase
@@ -102,6 +104,12 @@ class Inbox:
             Phase.MATCH, f"rows {seat}", matching.read_indices, self.extent
         )
 
+    def held(self, seat: int) -> Flags:
+        """Which of the training rows a data party holds."""
+        if not self.job.terms.keep_unmatched:
+            return np.ones(self.extent.training, bool)
+        return self.indices(seat)[: self.extent.training] >= 0
+
     @property
     @_once
     def seeds(self) -> Seeds:
@@ -111,12 +119,12 @@ class Inbox:
     @property
     @_once
     def shapes(self) -> Shapes:
-        terms = self.job.terms
+        terms, rows = self.job.terms, self.extent.training
         stated = [
-            self.read(Phase.LABELS, seat, "shape", partial(read_shape, terms, seat))
+            self.read(Phase.LABELS, seat, "shape", partial(read_shape, terms, rows, seat))
             for seat in self.job.data_parties
         ]
-        return Shapes(terms, self.extent.training, stated)
+        return Shapes(terms, rows, stated)
 
     def sums(self, sender: int, kind: type[Sent]) -> Sent:
         return self.read(

@@ -28,15 +28,19 @@ def match(inbox: Inbox, order_seed: bytes) -> Match:
     return matching.match(held, held_out, job.terms.keep_unmatched, order_seed)
 
 
+def check_folds(inbox: Inbox) -> None:
+    for seat in inbox.job.data_parties:
+        inbox.shapes.check_folds(seat, inbox.held(seat))
+
+
 def apply_guards(inbox: Inbox) -> None:
     """Those that the shapes allow, whether or not the data parties applied them."""
     job, shapes = inbox.job, inbox.shapes
+    check_folds(inbox)
     guards.check_shapes(shapes)
     guards.check_parts(job, shapes, [seat for seat in job.participants if not inbox.waives(seat)])
     for seat in job.data_parties:
-        known = shapes.rows
-        if job.terms.keep_unmatched:
-            known = int(np.count_nonzero(inbox.indices(seat)[: shapes.rows] >= 0))
+        known = int(np.count_nonzero(inbox.held(seat)))
         guards.check_rows(job.terms, known, inbox.extent.rows)
         guards.check_width(job.terms, known, shapes.widths[seat])
 

@@ -26,6 +26,7 @@ from fedlda.files import write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.protocol import guards, labels, parts, reduce, submit
+from fedlda.protocol.folds import count_folds
 from fedlda.protocol.preparation import Preparation, prepare
 from fedlda.protocol.shapes import Shape
 from fedlda.report import scores
@@ -143,7 +144,8 @@ class _Training:
             if party.leads:
                 passes.seal_labels(member, payload, rows)
             width, columns = prepared.whitening.shape
-            shape = Shape(width, columns, sources, len(rows.classes), digest)
+            folds = count_folds(self.terms, width, rows.known)
+            shape = Shape(width, columns, sources, len(rows.classes), digest, folds)
             return labels.send_shape(member.me, shape)
 
         member.post(Phase.LABELS, compose)

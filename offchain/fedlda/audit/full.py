@@ -161,6 +161,7 @@ class Replay:
         for seat, shape in enumerate(shapes.stated):
             if shape.alignment != digests[seat] and self.checks[-1].ok:
                 raise MemberFault((seat,), Reason.MATCH, "its digest is not that of its rows")
+        solving.check_folds(inbox)
         if Phase.SOLVE not in begun:
             return
 

@@ -5,6 +5,7 @@
     holdout       the initiator's choice of held-out rows
     matching      Tags and Match
     preparation   from encoded rows to F
+    folds         K
     shapes        n, c and each d
     guards        the refusals
     labels        S, P, L and the T_t

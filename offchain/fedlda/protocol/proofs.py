@@ -28,8 +28,6 @@ from fedlda.wire.manifest import BLOCK_ROWS
 
 PROBES = 16
 FIRST_PARTICIPANT = 1
-_MOST_FOLDS = 512
-_MOST_FOLD_CELLS = 1 << 24
 _PROBE_LIMIT = 10  # an honest column's mean square is 5/6
 _SLACK = 0.01
 
@@ -75,14 +73,6 @@ class Claim:
         return np.stack([sums[self.name][fold] for fold in range(self.folds)])
 
 
-def fold_count(shapes: Shapes, width: int) -> int:
-    """K. Only the envelope of a protected job needs more than one."""
-    if shapes.terms.epsilon is None:
-        return 1
-    most = min(_MOST_FOLDS, _MOST_FOLD_CELLS // width**2)
-    return max(min(shapes.rows // max(32, 4 * width), most), 1)
-
-
 @dataclass(frozen=True)
 class Claims:
     """All of a job's claims."""
@@ -103,7 +93,7 @@ class Claims:
                     Reason.OWN_BLOCK,
                     witness,
                     {seat: width},
-                    folds=fold_count(shapes, width),
+                    folds=shapes.folds(seat),
                     probed=width,
                 )
         if not shapes.terms.clear_labels:

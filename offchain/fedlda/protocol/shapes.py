@@ -8,18 +8,19 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from fedlda.errors import BadPayload, Reason
+from fedlda.errors import BadPayload, MemberFault, Reason
 from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR, SKETCH_COLUMNS
 from fedlda.jobs.terms import Terms
 from fedlda.limits import MAX_CLASSES, MAX_LABEL_WIDTH, MAX_PARTY_WIDTH
-from fedlda.maths.arrays import Ring
+from fedlda.maths.arrays import Flags, Ring
 from fedlda.maths.ring import WORTH_COMPILING, Arithmetic
+from fedlda.protocol.folds import count_folds, most_folds
 from fedlda.wire import messages
 
 Width = Annotated[int, Meta(ge=0, le=MAX_PARTY_WIDTH + 1)]  # one more may mark the known rows
 
 
-class Shape(messages.Message, frozen=True):
+class Shape(messages.Message, frozen=True, omit_defaults=True):
     """What one data party states of itself."""
 
     width: Width  # d: the columns of F, which are independent
@@ -27,11 +28,13 @@ class Shape(messages.Message, frozen=True):
     sources: Width  # the columns of its file that they come from
     classes: Annotated[int, Meta(ge=0, le=MAX_CLASSES)]  # 0 from a participant
     alignment: bytes = b""  # the digest of its tags in row order
+    folds: Annotated[int, Meta(ge=1)] = 1  # K
 
 
-def read_shape(terms: Terms, sender: int, data: messages.Data) -> Shape:
+def read_shape(terms: Terms, rows: int, sender: int, data: messages.Data) -> Shape:
     shape = messages.decode(data, Shape)
     fits = sender != INITIATOR or 2 <= shape.classes <= MAX_LABEL_WIDTH // terms.label_sets
+    fits &= shape.folds <= most_folds(terms, shape.width, rows)
     if not fits or not min(shape.columns, 1) <= shape.width <= shape.columns:
         raise BadPayload(Reason.MALFORMED, "it states an impossible shape")
     return shape
@@ -77,6 +80,15 @@ class Shapes:
     def ring(self) -> Arithmetic:
         columns = sum(self.checked_widths) + self.label_width + 4 * SKETCH_COLUMNS
         return Arithmetic(compiled=self.rows * columns**2 >= WORTH_COMPILING)
+
+    def folds(self, seat: int) -> int:
+        return self.stated[seat].folds
+
+    def check_folds(self, seat: int, held: Flags) -> None:
+        """Coordinator: fewer folds would raise the noise on everyone's model."""
+        if self.folds(seat) != count_folds(self.terms, self.widths[seat], held):
+            cause = "its folds do not follow from the rows that it holds"
+            raise MemberFault((seat,), Reason.MALFORMED, cause)
 
     def checked_width(self, seat: int) -> int:
         return self.stated[seat].width + CHECK_COLUMNS
