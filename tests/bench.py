@@ -4,6 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache, partial
+from types import MappingProxyType
 
 import pandas as pd
 
@@ -61,6 +62,7 @@ class Allowing:
 class Bench:
     reasons = 0
     desks = None  # for a live job
+    usual_terms = MappingProxyType({"timeout": 60})
 
     def __init__(self, stack, folder, frames, chain=None, fund=None, stores=None, **terms):
         self.folder, self.frames = folder, list(frames)
@@ -133,7 +135,7 @@ class Bench:
     def again(self, frames=None, **terms):
         """The next job of the same members."""
         self.frames = list(frames or self.frames)
-        self.terms = Terms(**{"timeout": 60} | terms)
+        self.terms = Terms(**self.usual_terms | terms)
         members = self.addresses[1:-2], *self.addresses[-2:]
         self.number = self.ledger.create(self.accounts[0], *members, self.terms)
         return self

@@ -10,6 +10,7 @@ from fedlda.crypto.keys import commit
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.job import Job
 from fedlda.ledger.chain import connect
+from fedlda.protocol import shapes
 from gateway import TOKEN, gateway
 from helpers import people, split
 
@@ -75,6 +76,15 @@ def tables():
 def bench(tmp_path, tables, stack):
     """Makes a job whose agents a test can hold back, crash or corrupt."""
     return lambda frames=tables, **settings: Bench(stack, tmp_path, frames, **settings)
+
+
+@pytest.fixture(params=[40, 48, 64])
+def word_bits(request, monkeypatch):
+    """Makes `bench` jobs with words of each width. Shorter ones are those of protected jobs."""
+    if request.param < 64:
+        monkeypatch.setattr(shapes, "_SHORT_WORDS", [request.param])
+        monkeypatch.setattr(Bench, "usual_terms", Bench.usual_terms | {"epsilon": 20})
+    return request.param
 
 
 @pytest.fixture

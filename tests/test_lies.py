@@ -195,6 +195,7 @@ def play(job):
 
 
 @pytest.mark.parametrize("name", LIES)
+@pytest.mark.usefixtures("word_bits")
 def test_a_lie_is_caught_and_pinned(bench, monkeypatch, name):
     liar, lie, reason, named = LIES[name]
     corrupt(monkeypatch, liar, *lie)
@@ -236,8 +237,12 @@ def test_a_wrong_seed_is_word_against_word(bench, monkeypatch):
     assert job.accused() == {SHOP, complaint.sender}
 
 
-@pytest.mark.parametrize("clear_labels", [False, True])
-def test_class_sums_from_other_rows(bench, monkeypatch, clear_labels):
+@pytest.mark.parametrize(
+    ("word_bits", "clear_labels"),
+    [(40, False), (48, False), (64, False), (64, True)],
+    indirect=["word_bits"],
+)
+def test_class_sums_from_other_rows(bench, monkeypatch, word_bits, clear_labels):
     honest = submit.mask_block
 
     def lying(plan, number, checked, sets):
@@ -307,6 +312,7 @@ def test_a_false_complaint_falls_on_its_sender(bench, monkeypatch):
     assert job.accused(full=False) == {COORDINATOR, SHOP, TELCO}
 
 
+@pytest.mark.usefixtures("word_bits")
 def test_a_coordinator_that_overlooks_a_lie_is_named_too(bench, monkeypatch):
     corrupt(monkeypatch, TELCO, *changed("B", "F2"))
     job = bench()

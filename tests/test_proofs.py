@@ -11,6 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from bench import BANK, COORDINATOR, SHOP, TELCO, corrupt
 from fedlda.errors import Reason
 from fedlda.maths.ring import from_floats
+from fedlda.protocol import folds as fold_step
 from fedlda.protocol import labels as label_step
 from fedlda.protocol import submit
 from fedlda.protocol.proofs import Claim
@@ -60,17 +61,20 @@ def with_noise_party():
     return split(np.hstack([values, noise]), labels, [4, 4, 30])
 
 
+@pytest.mark.usefixtures("word_bits")
 def test_noise_that_understates_its_block_gains_no_share(bench, monkeypatch, with_noise_party):
     corrupt(monkeypatch, TELCO, *reporting([30 - 29 * 0.012, *[0.012] * 29]))
     assert stopped(bench(with_noise_party)) == (Reason.OWN_BLOCK, {TELCO})
 
 
+@pytest.mark.usefixtures("word_bits")
 def test_nor_by_longer_columns_that_it_calls_white(bench, monkeypatch, with_noise_party):
     in_rows(monkeypatch, TELCO, lambda data, _: data * np.uint64(2))
     corrupt(monkeypatch, TELCO, *reporting(np.ones(30)))
     assert stopped(bench(with_noise_party)) == (Reason.OWN_BLOCK, {BANK, TELCO})
 
 
+@pytest.mark.usefixtures("word_bits")
 def test_a_column_whose_square_wraps_round(bench, monkeypatch):
     """Adding half the modulus to an even cell changes no product of even cells."""
 
@@ -85,6 +89,7 @@ def test_a_column_whose_square_wraps_round(bench, monkeypatch):
     assert any("wrapped round" in check.detail for check in job.audit().checks)
 
 
+@pytest.mark.usefixtures("word_bits")
 def test_a_column_whose_square_is_too_large_by_a_sixteenth_of_the_modulus(bench, monkeypatch):
     def longer(data, _):
         data[0] = from_floats(data[0].view(np.int64) * np.sqrt(17))
@@ -92,14 +97,16 @@ def test_a_column_whose_square_is_too_large_by_a_sixteenth_of_the_modulus(bench,
 
     def less(folds, ring):
         false = folds.copy()
-        false[:, 0, 0] -= np.uint64(2 ** (ring.bits - 4) // len(folds))
+        false[:, 0, 0] -= np.uint64(2 ** (ring.bits - 4))
         return false
 
+    monkeypatch.setattr(fold_step, "_MOST_FOLDS", 1)
     in_rows(monkeypatch, TELCO, longer)
     corrupt(monkeypatch, TELCO, *in_matrix("B", "F2", less))
     assert stopped(bench()) == (Reason.OWN_BLOCK, {BANK, TELCO})
 
 
+@pytest.mark.usefixtures("word_bits")
 def test_a_false_cross_block_that_two_participants_agree_on(bench, monkeypatch):
     """They share their K, so the change passes the check columns."""
     plan_submit, mask_block = submit.plan_submit, submit.mask_block
@@ -121,13 +128,13 @@ def test_a_false_cross_block_that_two_participants_agree_on(bench, monkeypatch):
 
 @pytest.mark.parametrize("widths", [[4, 4, 4], [0, 6, 6]])
 @pytest.mark.parametrize("cheat", ["weighted", "wrapped"])
-def test_labels_that_are_not_zero_or_one(bench, monkeypatch, widths, cheat):
+def test_labels_that_are_not_zero_or_one(bench, monkeypatch, word_bits, widths, cheat):
     """The counts still add up to the rows, and every product is made from the same labels."""
 
     def false_labels(codes, classes):
         labels = np.eye(classes, dtype=np.uint64).take(codes, axis=1)
         first, second = np.flatnonzero(codes == 0)[:2]
-        step = np.uint64(1 if cheat == "weighted" else 2**63)
+        step = np.uint64(1 if cheat == "weighted" else 2 ** (word_bits - 1))
         labels[0, [first, second]] += np.array([step, ~step + np.uint64(1)])
         return labels
 
@@ -153,10 +160,11 @@ def test_labels_that_are_not_zero_or_one(bench, monkeypatch, widths, cheat):
     ],
     ids=["20 rows", "labels only", "a witness of width 0", "16 parties", "100 classes"],
 )
-def test_no_honest_job_is_accused(bench, rows, widths, classes):
+@pytest.mark.parametrize("epsilon", [None, 4])
+def test_no_honest_job_is_accused(bench, rows, widths, classes, epsilon):
     values, labels = people(rows, sum(widths), classes)
     values[:, -1] = np.arange(rows) == 0  # one row is a whole column
-    job = bench(split(values, labels, widths), accept_exposure=True)
+    job = bench(split(values, labels, widths), accept_exposure=True, epsilon=epsilon)
     job.play()
     assert job.audit().ok
 

@@ -66,7 +66,7 @@ class Inbox:
         return self.payload(phase, sender).read(self.me, section, decode)
 
     def matrix(self, phase: Phase, sender: int, section: str, width: int) -> SectionReader:
-        layout = Layout.of_matrix(self.extent.training, width)
+        layout = Layout.of_matrix(self.shapes.rows, width, self.shapes.bits)
         return self.payload(phase, sender).stream(self.me, section, layout)
 
     def keys(self) -> list[bytes]:

@@ -22,12 +22,12 @@ from fedlda.maths.ring import add_up
 from fedlda.protocol import guards, labels, preparation, submit
 from fedlda.protocol.labels import LabelSets
 from fedlda.protocol.preparation import Axes, Preparation, Standardised
+from fedlda.protocol.shapes import word_bits
 from fedlda.protocol.submit import Masking, Products
 from fedlda.store.reading import SectionReader
 from fedlda.store.writing import PayloadWriter, SectionWriter
 from fedlda.tables.rows import Rows
 from fedlda.tables.table import Table
-from fedlda.wire import messages
 from fedlda.wire.manifest import Layout
 
 if TYPE_CHECKING:  # `check` measures rows too, and need not load the chain's libraries
@@ -89,8 +89,8 @@ def measure(rows: Rows, terms: Terms, limited: bool = True) -> Measured:
 def seal_labels(member: "Member", payload: PayloadWriter, rows: Rows) -> None:
     executor, classes = member.workplace.executor, len(rows.classes)
     sets, codes = labels.label_sets(member.me, rows.to_job(rows.labels), classes)
-    width = len(codes) * classes
-    writer = payload.begin("labels", Layout.of_matrix(len(rows), width))
+    width, bits = len(codes) * classes, word_bits(member.job.terms, len(rows))
+    writer = payload.begin("labels", Layout.of_matrix(len(rows), width, bits))
     spans = spans_of(executor, len(rows), width)
     work = partial(seal_label_span, sets, writer)
     shares = [codes[:, span.rows] for span in spans]
@@ -103,7 +103,7 @@ def seal_label_span(
     blocks: list[bytes] = []
     for number, cut in span.blocks():
         padded = labels.label_block(sets, number, codes[:, cut])
-        blocks += writer.write(number, messages.view(padded))
+        blocks += writer.write_rows(number, padded)
     return blocks
 
 
@@ -120,7 +120,7 @@ def seal_rows(
         codes = rows.to_job(rows.labels)
     else:
         label_sets = member.inbox.matrix(Phase.LABELS, INITIATOR, "labels", shapes.label_width)
-    writer = payload.begin("rows", Layout.of_matrix(shapes.rows, width))
+    writer = payload.begin("rows", Layout.of_matrix(shapes.rows, width, shapes.bits))
     encode, known = Encoder(table.columns, prepared.features), rows.known
     done = executor.map(
         partial(mask_span, plan, encode, prepared.presence, label_sets, writer),
@@ -164,7 +164,7 @@ def mask_span(
             encoded = preparation.with_unknown_rows(encode(cells[cut]), known[cut], presence)
             checked = submit.to_ring(plan, number, encoded)
             masked, sums = submit.mask_block(plan, number, checked, sets)
-            blocks.extend(writer.write(number, messages.view(masked)))
+            blocks.extend(writer.write_rows(number, masked))
             yield sums
 
     return blocks, add_up(terms())

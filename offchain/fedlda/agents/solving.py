@@ -59,7 +59,7 @@ def scatter(inbox: Inbox, executor: Executor) -> Scatter:
         {seat: inbox.sums(seat, ParticipantSums) for seat in job.participants},
     )
     plan = unmask.plan_unmask(job, shapes, inbox.history.word(Phase.LABELS, INITIATOR), sent)
-    spans = spans_of(executor, shapes.rows, max(reader.width for reader in readers))
+    spans = spans_of(executor, shapes.rows, max(reader.layout.width for reader in readers))
     work = partial(multiply_span, plan, readers)
     terms = add_up(executor.map(work, spans, label="Multiplying masked rows"))
     with TUNING.dense_algebra(sum(shapes.widths)):

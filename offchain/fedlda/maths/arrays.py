@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
-Ring: TypeAlias = NDArray[np.uint64]  # integers mod 2^64
+Ring: TypeAlias = NDArray[np.uint64]  # integers mod 2^64, or mod a smaller power of two
 Indices: TypeAlias = NDArray[np.signedinteger[Any]]
 Codes: TypeAlias = NDArray[np.uint8]  # class numbers
 Flags: TypeAlias = NDArray[np.bool_]

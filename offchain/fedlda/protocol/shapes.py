@@ -17,6 +17,9 @@ from fedlda.maths.ring import WORTH_COMPILING, Arithmetic
 from fedlda.protocol.folds import count_folds, most_folds
 from fedlda.wire import messages
 
+_SHORT_WORDS = 40, 48
+_LEAST_DEVIATION = 32  # of a cell, so that rounding adds under a part in 4,000 to its variance
+
 Width = Annotated[int, Meta(ge=0, le=MAX_PARTY_WIDTH + 1)]  # one more may mark the known rows
 
 
@@ -38,6 +41,14 @@ def read_shape(terms: Terms, rows: int, sender: int, data: messages.Data) -> Sha
     if not fits or not min(shape.columns, 1) <= shape.width <= shape.columns:
         raise BadPayload(Reason.MALFORMED, "it states an impossible shape")
     return shape
+
+
+def word_bits(terms: Terms, rows: int) -> int:
+    """w. A protected job's noise is far coarser than the rounding of shorter words."""
+    for bits in () if terms.epsilon is None else _SHORT_WORDS:
+        if Arithmetic(bits).length ** 2 >= rows * _LEAST_DEVIATION**2:
+            return bits
+    return 64
 
 
 @dataclass(frozen=True)
@@ -76,10 +87,14 @@ class Shapes:
     def label_width(self) -> int:
         return self.terms.label_sets * self.classes
 
+    @property
+    def bits(self) -> int:
+        return word_bits(self.terms, self.rows)
+
     @cached_property
     def ring(self) -> Arithmetic:
         columns = sum(self.checked_widths) + self.label_width + 4 * SKETCH_COLUMNS
-        return Arithmetic(compiled=self.rows * columns**2 >= WORTH_COMPILING)
+        return Arithmetic(self.bits, compiled=self.rows * columns**2 >= WORTH_COMPILING)
 
     def folds(self, seat: int) -> int:
         return self.stated[seat].folds

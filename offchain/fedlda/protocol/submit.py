@@ -40,6 +40,7 @@ class Masking:
     claims: Claims
     masks: Masks
     to_ring: Floats  # takes an encoded row to its row of F, before rounding
+    rounding_key: bytes | None  # in a protected job
     checks: Ring  # K'
     challenges: dict[str, Challenge]  # of the claims that we witness
     pad_key: bytes | None
@@ -74,6 +75,7 @@ def plan_submit(me: Identity, shapes: Shapes, masks: Masks, prepared: Preparatio
         claims=claims,
         masks=masks,
         to_ring=prepared.whitening * (shapes.ring.length / np.sqrt(shapes.rows)),
+        rounding_key=None if shapes.terms.epsilon is None else me.key("rounding"),
         checks=expand(me.key("check columns"), (CHECK_COLUMNS, shapes.widths[me.seat])),
         challenges={it.name: Challenge.of(it, _challenge_seed(me, it)) for it in witnessed},
         pad_key=opening_of(me).pad_key(me.job) if me.seat == INITIATOR else None,
@@ -90,7 +92,15 @@ def to_ring(plan: Masking, block: int, encoded: Floats) -> Ring:
     """One row block of E_e."""
     ring, width = plan.shapes.ring, len(plan.to_ring)
     checked = np.empty((width + CHECK_COLUMNS, len(encoded)), np.uint64)
-    from_floats(ring.combine(plan.to_ring, encoded.T), out=checked[:width])
+    if plan.rounding_key:
+        # Plain rounding would push all of a two-valued column one way, and off its length.
+        from_floats(ring.combine(plan.to_ring * 2**16, encoded.T), out=checked[:width])
+        cells = checked[:width].view(np.int64).reshape(-1)
+        drawn = expand(plan.rounding_key, (len(cells) // 4 + 1,), block)
+        cells += drawn.view("<u2")[: len(cells)]
+        cells >>= 16
+    else:
+        from_floats(ring.combine(plan.to_ring, encoded.T), out=checked[:width])
     checked[width:] = ring.combine(plan.checks, checked[:width])
     return checked
 

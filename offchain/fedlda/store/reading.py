@@ -15,7 +15,7 @@ from fedlda.jobs.job import Job
 from fedlda.limits import MAX_ROWS
 from fedlda.maths.arrays import Ring
 from fedlda.store.blocks import BlockStore, Patience, fetch, label_of
-from fedlda.wire import manifest, sections
+from fedlda.wire import manifest, messages, sections
 from fedlda.wire.manifest import BLOCK_BYTES, INDEX_BYTES, PAGE_LINKS, Layout, Link, Manifest
 
 _LARGEST_STRIDE = 1 << 40  # Kubo cannot pin a manifest with a number beyond 64 bits
@@ -34,11 +34,6 @@ class SectionReader:
     layout: Layout
     blocks: list[bytes]
 
-    @property
-    def width(self) -> int:
-        """Of a section that is a matrix."""
-        return self.layout.stride // (8 * manifest.BLOCK_ROWS)
-
     def read_into(self, segment: int, out: memoryview) -> None:
         with blaming(self.sender):
             for number, cut in self.layout.chunks(segment):
@@ -48,7 +43,7 @@ class SectionReader:
     def row_block(self, number: int) -> Ring:
         data = np.empty(self.layout.length(number), np.uint8)
         self.read_into(number, data.data)
-        return data.view("<u8").reshape(self.width, -1)
+        return messages.unpacked(data.data, self.layout.bits).reshape(self.layout.width, -1)
 
 
 class Payload:

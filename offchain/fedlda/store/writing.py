@@ -9,8 +9,9 @@ from fedlda.crypto.keys import KEY_BYTES
 from fedlda.crypto.sealing import ContentKey
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import Phase
+from fedlda.maths.arrays import Ring
 from fedlda.store.blocks import BlockStore, Patience, put
-from fedlda.wire import manifest, sections
+from fedlda.wire import manifest, messages, sections
 from fedlda.wire.manifest import Layout, Manifest, Section
 from fedlda.wire.messages import Data
 
@@ -26,6 +27,9 @@ class SectionWriter:
     def write(self, segment: int, data: memoryview) -> list[bytes]:
         sealed = (self.key.seal(number, data[cut]) for number, cut in self.layout.chunks(segment))
         return [put(self.store, cid.RAW, block) for block in sealed]
+
+    def write_rows(self, number: int, row_block: Ring) -> list[bytes]:
+        return self.write(number, messages.packed(row_block, self.layout.bits))
 
 
 class PayloadWriter:

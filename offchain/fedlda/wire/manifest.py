@@ -1,7 +1,7 @@
 """A payload's table of contents, in canonical DAG-CBOR, and how sections are cut into blocks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeVar
 
 import cbor2
@@ -13,7 +13,7 @@ from fedlda.errors import BadPayload, Reason
 
 BLOCK_BYTES = 1 << 20  # what every IPFS node will pass on
 CHUNK_BYTES = BLOCK_BYTES - OVERHEAD
-BLOCK_ROWS = 3600  # a matrix travels in row blocks; 36 columns of one fill a chunk
+BLOCK_ROWS = 3600  # a matrix travels in row blocks; 58 columns of 40 bits fill a chunk
 INDEX_BYTES = 1 << 18
 PAGE_LINKS = 1024  # more links than this go into pages, which the manifest links to
 
@@ -48,10 +48,16 @@ class Layout:
 
     size: int
     stride: int = CHUNK_BYTES
+    bits: int = field(default=64, compare=False)  # of a matrix's words; the manifest does not say
 
     @classmethod
-    def of_matrix(cls, rows: int, width: int) -> "Layout":
-        return cls(8 * rows * width, 8 * BLOCK_ROWS * width)
+    def of_matrix(cls, rows: int, width: int, bits: int = 64) -> "Layout":
+        return cls(bits // 8 * rows * width, bits // 8 * BLOCK_ROWS * width, bits)
+
+    @property
+    def width(self) -> int:
+        """Of a matrix."""
+        return self.stride // (self.bits // 8 * BLOCK_ROWS)
 
     @property
     def segments(self) -> int:
