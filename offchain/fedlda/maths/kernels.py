@@ -52,6 +52,7 @@ def _added(kind: Any, sums: Any, x: Any, ys: Any, row: int) -> Any:
     *(
         (_read(factor), _read(factor), _read(types.intp, 1), types.boolean, total[:, :, ::1])
         for factor, total in (
+            (types.uint64, types.uint64),
             (types.uint32, types.uint64),
             (types.uint32, types.uint32),
             (types.uint16, types.uint16),
@@ -81,38 +82,37 @@ def _add_products(a: Any, b: Any, bounds: Indices, symmetric: bool, out: Any) ->
                 out[run, i, j] = out[run, j, i]
 
 
-def cross(a: Ring, b: Ring, bounds: Indices, bits: int) -> Ring:
-    """a @ b.T over each run of rows, right in its low `bits`.
-
-    Few processors multiply whole words in vectors, so each word is cut in halves:
-    x y = low low + 2^32 (high low + low high), and the bracket needs only its last `bits` - 32.
-    """
-    narrow = np.uint16 if bits <= 48 else np.uint32
-    shape = len(bounds) - 1, len(a) + _TILE, len(b) + _TILE
-    whole, bracket = np.zeros(shape, np.uint64), np.zeros(shape, narrow)
-    low, short, high = _halves(a, np.empty((2, *a.shape), narrow))
-    if a is b:
-        _add_products(low, low, bounds, True, whole)
-        _add_products(high, short, bounds, False, bracket)
-        bracket = bracket + bracket.mT
-    else:
-        other_low, other_short, other_high = _halves(b, np.empty((2, *b.shape), narrow))
-        _add_products(low, other_low, bounds, False, whole)
-        _add_products(high, other_short, bounds, False, bracket)
-        _add_products(short, other_high, bounds, False, bracket)
-    whole += bracket.astype(np.uint64) << np.uint64(32)
-    return whole[:, : len(a), : len(b)]
+def _products(a: Any, b: Any, bounds: Indices, kind: type) -> Any:
+    out: Any = np.zeros((len(bounds) - 1, len(a) + _TILE, len(b) + _TILE), kind)
+    _add_products(a, b, bounds, a is b, out)
+    return out[:, : len(a), : len(b)]
 
 
-@_compiled(*((_read(types.uint64), narrow[:, :, ::1]) for narrow in (types.uint16, types.uint32)))
-def _halves(block: Ring, narrow: Any) -> Any:
-    """Each word's low half; and its low and high halves, cut to the type of `narrow`."""
-    low, short, high = np.empty(block.shape, np.uint32), narrow[0], narrow[1]
+@_compiled(*((_read(types.uint64), kind[:, ::1]) for kind in (types.uint16, types.uint32)))
+def _narrow(block: Ring, folded: Any) -> Any:
+    """Gives each word's low half, and fills `folded`."""
+    low, shift = np.empty(block.shape, np.uint32), np.uint64(4 * folded.itemsize)
     for i in range(len(block)):
         for row in range(block.shape[1]):
             word = block[i, row]
-            low[i, row], short[i, row], high[i, row] = word, word, word >> np.uint64(32)
-    return low, short, high
+            low[i, row], folded[i, row] = word, word + (word >> np.uint64(32) << shift)
+    return low, folded
+
+
+def cross(a: Ring, b: Ring, bounds: Indices, bits: int) -> Any:
+    """a @ b.T over each run of rows, right in its low `bits`.
+
+    Vectors multiply narrow numbers several times as fast as words. With x = low + 2^32 high,
+    x y = low low + 2^32 (high low + low high), and only the bracket's last k = `bits` - 32 bits
+    count. The same product of low + 2^k high, in numbers of 2k bits, gives those.
+    """
+    if bits == 64:
+        return _products(a, b, bounds, np.uint64)
+    kind = {40: np.uint16, 48: np.uint32}[bits]
+    low, folded = _narrow(a, np.empty(a.shape, kind))
+    other_low, other_folded = (low, folded) if a is b else _narrow(b, np.empty(b.shape, kind))
+    lows = _products(low, other_low, bounds, np.uint64)
+    return lows + ((_products(folded, other_folded, bounds, kind) - lows) << 64 - bits)
 
 
 @_compiled(*((_read(kind), _read(kind), kind[:, ::1]) for kind in (types.uint64, types.float64)))
