@@ -7,6 +7,7 @@ import numpy as np
 from fedlda.encoding.columns import Column
 from fedlda.encoding.features import Feature
 from fedlda.maths.arrays import Floats, Indices
+from fedlda.maths.cells import columns_of
 
 
 class Encoder:
@@ -15,7 +16,8 @@ class Encoder:
     def __init__(self, columns: Sequence[Column], features: Sequence[Feature]) -> None:
         place_of = {column.name: place for place, column in enumerate(columns)}
         places = [place_of[feature.column] for feature in features]
-        self._places = None if places == list(range(len(columns))) else np.array(places, np.intp)
+        as_they_are = places == list(range(len(columns)))
+        self._places = slice(None) if as_they_are else np.array(places, np.intp)
         self._means = _column([feature.mean for feature in features])
         self._residuals = _column([feature.residual for feature in features])
         self._blanks = _column([1 - f.mean if f.marks_blanks else 0 for f in features])
@@ -36,20 +38,19 @@ class Encoder:
 
     def __call__(self, cells: Floats, rows: Indices | None = None) -> Floats:
         """(rows, features), with each feature in one place. By default, of all the rows."""
-        block = (cells if rows is None else cells.take(rows, axis=0)).T.copy()
+        block = columns_of(cells, np.arange(len(cells)) if rows is None else rows)
         if len(self._coded):
             entries = np.fmax(block[self._coded] + 1, 0) + self._unseen
             block[self._coded] = self._lookup.take(entries.astype(np.intp))
-        if self._places is not None:
-            block = block.take(self._places, axis=0)
         blank = np.isnan(block)
+        block = block[self._places]
         if len(self._marks):
             block[self._marks] = block[self._marks] == self._marks[:, None]
         if self._clips:
-            block.clip(self._lows, self._highs, out=block)
+            np.minimum(np.maximum(block, self._lows, out=block), self._highs, out=block)
         block -= self._means
         if blank.any():
-            np.copyto(block, self._blanks, where=blank)
+            np.copyto(block, self._blanks, where=blank[self._places])
         if self._residuals.any():
             block -= self._residuals
         return block.T

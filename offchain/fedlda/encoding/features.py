@@ -18,7 +18,7 @@ from fedlda.encoding.curves import SAMPLE_ROWS, choose_knots
 from fedlda.encoding.sampling import Sample, sorted_values, take_sample
 from fedlda.errors import counted
 from fedlda.maths.arrays import Floats, Indices
-from fedlda.maths.cells import chunks, columns_of
+from fedlda.maths.cells import chunks
 
 FEW_ROWS = 5  # the weight of a column that marks fewer people tells their labels
 PROFILE_ROWS = 8192  # the sample that describes a column, for telling drift later
@@ -79,7 +79,7 @@ def tally(
     """Of one piece. Given the `total` rows of all pieces, it keeps only its share of the sample."""
     sums, present = np.zeros(len(columns)), np.full(len(columns), len(rows))
     for _, few_rows in chunks(rows):
-        block, ones = columns_of(cells, few_rows), np.ones(len(few_rows))
+        block, ones = cells.take(few_rows, axis=0).T, np.ones(len(few_rows))
         added = block @ ones
         if np.isnan(added).any():
             blank = np.isnan(block)

@@ -7,6 +7,7 @@ import numpy as np
 from fedlda.maths.arrays import Floats, Indices
 
 _CHUNK_ROWS = 2000  # with a power of two, a block's columns would push each other out of the cache
+_TURNED_ROWS = 200  # that become columns at a time, within the first-level cache
 
 
 def by_rows(columns: Sequence[Floats], rows: int) -> Floats:
@@ -33,7 +34,11 @@ def gather(pieces: Sequence[Floats], rows: Indices) -> Floats:
 
 def columns_of(cells: Floats, rows: Indices) -> Floats:
     """As `cells[rows].T`, with each column in one place."""
-    return np.ascontiguousarray(cells.take(rows, axis=0).T)
+    out = np.empty((cells.shape[1], len(rows)))
+    for start in range(0, len(rows), _TURNED_ROWS):
+        few = slice(start, start + _TURNED_ROWS)
+        out[:, few] = cells.take(rows[few], axis=0).T
+    return out
 
 
 def chunks(rows: Indices) -> Iterator[tuple[slice, Indices]]:
