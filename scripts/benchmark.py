@@ -6,8 +6,9 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,14 +17,14 @@ import numpy as np
 import polars as pl
 
 import nodes
-from consortium import AUDITOR, FEDLDA, Consortium
+from consortium import AUDITOR, FEDLDA, ROLES, Consortium
 from timing import Contender, Figure, Running, command, once, race
 
 PEERS = nodes.ROOT / "scripts/peers"
 SKLEARN, SPU = (nodes.ROOT / f".venv-{name}/bin/python" for name in ("sklearn", "spu"))
 COLUMNS = ("--id", "id", "--label", "label")
 PROTECTED = ("--epsilon", "4")
-MILLION = 1_000_000
+CELLS_PER_ROW = 3 * 32  # of the standard tables
 
 
 def make_tables(folder: Path, rows: int, **shape: object) -> list[Path]:
@@ -55,7 +56,7 @@ def show(title: str, figures: Mapping[str, Figure], against: str) -> None:
         )
 
 
-def headline(rows: int, folder: Path, repeats: int) -> None:
+def rehearsal(folder: Path, rows: int, repeats: int) -> None:
     files = make_tables(folder, rows)
     contenders = {
         "fedlda, exact": ours(folder, files, "--exact"),
@@ -65,53 +66,116 @@ def headline(rows: int, folder: Path, repeats: int) -> None:
         "scikit-learn, eigen": pooled(folder, files, "eigen"),
     }
     show(f"{rows:,} rows", race(contenders, repeats), "fedlda")
-    given = sum(file.stat().st_size for file in files)
-    stored = sum(block.stat().st_size for block in (folder / "ours/store").iterdir())
-    print(f"\nStored: {stored / 1e6:,.0f} MB, from tables of {given / 1e6:,.0f} MB.")
 
 
-def scale(folder: Path, repeats: int) -> None:
+def scale(folder: Path, rows: int, repeats: int) -> None:
     """The peers do not fit in this much memory, so the yardstick is our own smaller job."""
-    sizes = {"1M": MILLION, "10M": 10 * MILLION}
     figures: dict[str, Figure] = {}
-    for name, rows in sizes.items():
-        figures |= race({name: ours(folder / name, make_tables(folder / name, rows))}, repeats)
-    show("fedlda", figures, "1M")
+    for size in (rows, 10 * rows):
+        at = folder / str(size)
+        figures |= race({f"{size:,} rows": ours(at, make_tables(at, size))}, repeats)
+    show("fedlda", figures, f"{rows:,} rows")
 
 
-def processes(folder: Path, repeats: int) -> None:
-    """The clock stops when the data parties have their results. The verdict may follow."""
-    files = make_tables(folder, MILLION)
+def _empty(stores: Sequence[str]) -> None:
+    for store in stores:
+        for root in nodes.ipfs(store, "pin/ls", type="recursive").json().get("Keys") or ():
+            nodes.ipfs(store, "pin/rm", root)
+        nodes.ipfs(store, "repo/gc")
+    os.sync()
+
+
+@contextmanager
+def one_off(
+    members: Consortium, files: list[Path], stores: Sequence[str], trained: str | None = None
+) -> Iterator[Running]:
+    """Five agents. The clock stops when the data parties have their results."""
+    members.ipfs = stores
+    _empty(stores)
+    job = members.create(*(("--score", trained) if trained else ()))
+    with members.agents(job, files, "id", "label", trained) as running:
+        yield Running(running, members.out(job, 0).with_suffix(".log"), len(files))
+
+
+def standing(stack: ExitStack, members: Consortium, files: list[Path]) -> Contender:
+    """The initiator's command, with everyone else already serving."""
+    for seat in range(1, len(ROLES)):
+        own = {"table": {"file": files[seat], "id": "id"}} if seat < len(files) else {}
+        members.configure(seat, **own)
+    services = stack.enter_context(members.standing(range(1, len(ROLES))))
+
+    @contextmanager
+    def start() -> Iterator[Running]:
+        _empty(members.ipfs)
+        job = members.create()
+        out, arguments = members.out(job, 0), members.arguments(job, 0, files, "id", "label")
+        out.parent.mkdir()
+        with command(out, *FEDLDA, *arguments, env=members.environment(0))() as running:
+            yield replace(running, standing=services)
+        members.await_verdict(job, seconds=600)  # or the audit would slow the next contender
+
+    return start
+
+
+def received(folder: Path, url: str, files: list[Path]) -> list[int]:
+    """The bytes that come to each member's node, where each has its own."""
+    folder.mkdir()
+    with nodes.swarm(folder, len(ROLES)) as stores:
+        members = Consortium(folder, url, stores, random_passwords=True).set_up()
+        once(partial(one_off, members, files, stores))
+        return [nodes.ipfs(store, "stats/bw").json()["TotalIn"] for store in stores]
+
+
+def headline(folder: Path, rows: int, repeats: int) -> None:
+    files = make_tables(folder, rows)
+    (folder / "curves").mkdir()
+    with nodes.chain() as url:
+        with nodes.swarm(folder, 3) as stores, ExitStack() as stack:
+            agents = Consortium(folder / "agents", url, stores).set_up()
+            services = Consortium(folder / "services", url, stores).set_up()
+            contenders = {
+                "one-off agents": partial(one_off, agents, files, stores),
+                "standing partners": standing(stack, services, files),
+                "run": ours(folder, files),
+                "run --curves": ours(folder / "curves", files, "--curves"),
+                "SPU": spu(folder, files),
+                "scikit-learn": pooled(folder, files),
+            }
+            figures = race(contenders, repeats)
+        traffic = received(folder / "apart", url, files)
+    show(f"{rows:,} rows, with Anvil and three Kubo nodes", figures, "SPU")
+    took = {name: figure.seconds for name, figure in figures.items()}
+    stored = sum(block.stat().st_size for block in (folder / "ours/store").iterdir())
+    ratios = {
+        "bytes stored for each cell": stored / (rows * CELLS_PER_ROW),
+        "MB between organisations, without the auditor": sum(traffic[:AUDITOR]) / 1e6,
+        "MB more to the auditor": traffic[AUDITOR] / 1e6,
+        "SPU ÷ one-off agents": took["SPU"] / took["one-off agents"],
+        "SPU without its imports ÷ standing partners": (
+            figures["SPU"].working / took["standing partners"]
+        ),
+        "SPU ÷ run": took["SPU"] / took["run"],
+        "scikit-learn ÷ run": took["scikit-learn"] / took["run"],
+        "run --curves ÷ run": took["run --curves"] / took["run"],
+    }
+    print("\n| measure | value |\n|---|--:|")
+    print(*(f"| {name} | {value:.2f} |" for name, value in ratios.items()), sep="\n")
+
+
+def processes(folder: Path, rows: int, repeats: int) -> None:
+    files = make_tables(folder, rows)
     with nodes.chain() as url, nodes.swarm(folder, 3) as stores:
         chosen = Consortium(folder / "chosen", url, stores).set_up()
         random = Consortium(folder / "random", url, stores, random_passwords=True).set_up()
-        jobs: list[str] = []
-
-        @contextmanager
-        def agents(
-            members: Consortium, nodes_used: int, scoring: bool = False
-        ) -> Iterator[Running]:
-            members.ipfs = stores[:nodes_used]
-            for store in stores:
-                for root in nodes.ipfs(store, "pin/ls", type="recursive").json().get("Keys") or ():
-                    nodes.ipfs(store, "pin/rm", root)
-                nodes.ipfs(store, "repo/gc")
-            os.sync()
-            trained = jobs[0] if scoring else None
-            jobs.append(job := members.create(*(("--score", trained) if trained else ())))
-            with members.agents(job, files, "id", "label", trained) as running:
-                yield Running(running, members.out(job, 0).with_suffix(".log"), len(files))
-
+        first = "1"  # a contract's first job, which the first contender trains
         contenders: dict[str, Contender] = {
-            "three Kubo nodes, chosen passwords": partial(agents, chosen, 3),
-            "three Kubo nodes, random passwords": partial(agents, random, 3),
-            "one Kubo node, chosen passwords": partial(agents, chosen, 1),
-            "scoring, three Kubo nodes, chosen passwords": partial(agents, chosen, 3, scoring=True),
-            "SPU": spu(folder, files),
-            "scikit-learn": pooled(folder, files),
+            "three Kubo nodes": partial(one_off, chosen, files, stores),
+            "the same, with random passwords": partial(one_off, random, files, stores),
+            "one Kubo node": partial(one_off, chosen, files, stores[:1]),
+            "scoring, three Kubo nodes": partial(one_off, chosen, files, stores, first),
         }
-        show("1,000,000 rows on Anvil", race(contenders, repeats), "SPU")
-        certificate = chosen.out(jobs[0], AUDITOR) / "certificate.json"
+        show(f"{rows:,} rows on Anvil", race(contenders, repeats), "three Kubo nodes")
+        certificate = chosen.out(first, AUDITOR) / "certificate.json"
         trust = ["--rpc", url, "--contract", chosen.contract]
         checks = {
             "verify": command(folder / "out", *FEDLDA, "verify", certificate, *trust),
@@ -120,10 +184,10 @@ def processes(folder: Path, repeats: int) -> None:
         show("afterwards", race(checks, repeats), "--help")
 
 
-def cluster(folder: Path, repeats: int) -> None:
+def cluster(folder: Path, rows: int, repeats: int) -> None:
     from distributed import LocalCluster
 
-    files = make_tables(folder, 5 * MILLION)
+    files = make_tables(folder, 5 * rows)
     loopback = {
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
@@ -136,7 +200,11 @@ def cluster(folder: Path, repeats: int) -> None:
             "threads": ours(folder, files),
             "two workers of 3 GB": ours(folder, files, "--scheduler", local.scheduler_address),
         }
-        show("5,000,000 rows; memory of the agents' process", race(contenders, repeats), "threads")
+        show(
+            f"{5 * rows:,} rows; memory of the agents' process",
+            race(contenders, repeats),
+            "threads",
+        )
 
 
 def _resaved(
@@ -162,21 +230,21 @@ def _with_text(frame: pl.DataFrame) -> pl.DataFrame:
     ).drop(names)
 
 
-def shapes(folder: Path, repeats: int) -> None:
+def shapes(folder: Path, rows: int, repeats: int) -> None:
     cases: dict[str, Callable[[Path], list[Path]]] = {
         "500 rows": partial(make_tables, rows=500),
-        "CSV, 1M rows": partial(make_tables, rows=MILLION, format="csv"),
+        f"CSV, {rows:,} rows": partial(make_tables, rows=rows, format="csv"),
         "CSV with text and dates, 300k rows": lambda at: _resaved(
             make_tables(at, 300_000), ".csv", _with_text
         ),
         "Excel, 20k rows": lambda at: _resaved(make_tables(at, 20_000), ".xlsx", lambda same: same),
-        "2 parties, 1M rows": partial(make_tables, rows=MILLION, parties=2),
+        f"2 parties, {rows:,} rows": partial(make_tables, rows=rows, parties=2),
         "16 parties of 8 columns, 300k rows": partial(
             make_tables, rows=300_000, parties=16, columns=8
         ),
         "1,000 columns, 100k rows": partial(make_tables, rows=100_000, parties=4, columns=250),
         "4,000 columns, 20k rows": partial(make_tables, rows=20_000, parties=4, columns=1000),
-        "50 classes, 1M rows": partial(make_tables, rows=MILLION, classes=50),
+        f"50 classes, {rows:,} rows": partial(make_tables, rows=rows, classes=50),
     }
     print(
         "\n| shape | fedlda, s | peak GB | scikit-learn, s | peak GB | its time ÷ ours |\n|---|"
@@ -190,11 +258,11 @@ def shapes(folder: Path, repeats: int) -> None:
         print(f"| {name} | " + " | ".join(f"{cell:.2f}" for cell in cells) + " |", flush=True)
 
 
-def commands(folder: Path, repeats: int) -> None:
+def commands(folder: Path, rows: int, repeats: int) -> None:
     from fedlda.maths.lda import Moments
     from fedlda.maths.shapley import contributions
 
-    files, kept, out = make_tables(folder, MILLION), folder / "kept", folder / "out"
+    files, kept, out = make_tables(folder, rows), folder / "kept", folder / "out"
     once(command(kept, *FEDLDA, "run", *files, *COLUMNS, *PROTECTED, "--out", kept))
     api = "import sys, fedlda, pandas; frames = map(pandas.read_parquet, sys.argv[1:]); "
     api += "fedlda.run(*frames, id='id', label='label', epsilon=4)"
@@ -203,7 +271,6 @@ def commands(folder: Path, repeats: int) -> None:
         "run --joint": ours(folder, files, "--joint"),
         "run --keep-unmatched": ours(folder, files, "--keep-unmatched"),
         "run --holdout 0.2": ours(folder, files, "--holdout", 0.2),
-        "run --curves": ours(folder, files, "--curves"),
         "fedlda.run on pandas frames": command(out, sys.executable, "-c", api, *files),
         "audit": command(out, *FEDLDA, "audit", kept),
         "transform": command(
@@ -213,7 +280,7 @@ def commands(folder: Path, repeats: int) -> None:
         "--help": command(out, *FEDLDA, "--help"),
         "scikit-learn": pooled(folder, files),
     }
-    show("1,000,000 rows", race(contenders, repeats), "scikit-learn")
+    show(f"{rows:,} rows", race(contenders, repeats), "scikit-learn")
 
     labels = np.arange(3000) % 3
     values = np.random.default_rng(0).normal(size=(3000, 128)) + 0.2 * labels[:, None]
@@ -225,10 +292,10 @@ def commands(folder: Path, repeats: int) -> None:
     print(f"\nShapley values of 16 parties of 8 columns: {time.perf_counter() - began:.2f} s.")
 
 
-SUITES: dict[str, Callable[[Path, int], None]] = {
-    "100k": partial(headline, 100_000),
-    "1m": partial(headline, MILLION),
-    "10m": scale,
+SUITES: dict[str, Callable[[Path, int, int], None]] = {
+    "headline": headline,
+    "rehearsal": rehearsal,
+    "scale": scale,
     "processes": processes,
     "shapes": shapes,
     "commands": commands,
@@ -239,11 +306,12 @@ SUITES: dict[str, Callable[[Path, int], None]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "suites", nargs="*", help=f"of {', '.join(SUITES)}, or all; default: 100k 1m"
+        "suites", nargs="*", help=f"of {', '.join(SUITES)}, or all; default: headline"
     )
+    parser.add_argument("--rows", type=int, default=1_000_000, help="of the standard job")
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
-    chosen = list(SUITES) if given.suites == ["all"] else given.suites or ["100k", "1m"]
+    chosen = list(SUITES) if given.suites == ["all"] else given.suites or ["headline"]
     if unknown := set(chosen) - set(SUITES):
         parser.error(f"no suite {unknown.pop()}")
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow everyone's BLAS
@@ -251,7 +319,7 @@ def main() -> None:
     compileall.compile_dir(nodes.ROOT / "offchain", quiet=1)  # as pip does for the peers
     for name in chosen:
         with TemporaryDirectory(prefix="fedlda-benchmark-") as scratch:
-            SUITES[name](Path(scratch), given.repeats)
+            SUITES[name](Path(scratch), given.rows, given.repeats)
 
 
 if __name__ == "__main__":

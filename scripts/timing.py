@@ -21,6 +21,7 @@ class Running:
     processes: Sequence[subprocess.Popen[str]]
     log: Path  # where its eigenvalues go
     timed: int = 1  # the clock stops when so many of the first processes have ended
+    standing: Sequence[subprocess.Popen[str]] = ()  # they stay on, and count towards memory
 
 
 Contender: TypeAlias = Callable[[], AbstractContextManager[Running]]
@@ -30,9 +31,10 @@ Contender: TypeAlias = Callable[[], AbstractContextManager[Running]]
 class Figure:
     seconds: float
     gigabytes: float
+    working: float  # the seconds that it says it took after its imports, or else all of them
 
 
-def command(out: Path, *words: object) -> Contender:
+def command(out: Path, *words: object, env: Mapping[str, str] | None = None) -> Contender:
     """`out` is cleared before each run."""
 
     @contextmanager
@@ -42,7 +44,9 @@ def command(out: Path, *words: object) -> Contender:
         log = out.with_suffix(".log")
         with log.open("w") as file:
             arguments = list(map(str, words))
-            with subprocess.Popen(arguments, stdout=file, stderr=file, text=True) as process:
+            with subprocess.Popen(
+                arguments, stdout=file, stderr=file, env=env, text=True
+            ) as process:
                 yield Running([process], log)
 
     return start
@@ -64,7 +68,7 @@ def once(contender: Contender, sample: bool = False) -> tuple[Figure, list[float
     with contender() as running:
         began, peak, timed = time.perf_counter(), 0, running.processes[: running.timed]
         while sample and any(process.poll() is None for process in timed):
-            peak = max(peak, _resident(running.processes))
+            peak = max(peak, _resident([*running.processes, *running.standing]))
             time.sleep(0.02)
         for process in timed:
             process.wait()
@@ -74,7 +78,9 @@ def once(contender: Contender, sample: bool = False) -> tuple[Figure, list[float
     if failed:
         raise SystemExit(f"{failed[0]!r} failed:\n{said[-2000:]}")
     found = "is protected" not in said and re.search(r"^eigenvalues:? (.*)$", said, re.I | re.M)
-    return Figure(seconds, peak / 1e9), list(map(float, found[1].split())) if found else []
+    own = re.search(r"^seconds ([\d.]+)$", said, re.M)
+    figure = Figure(seconds, peak / 1e9, float(own[1]) if own else seconds)
+    return figure, list(map(float, found[1].split())) if found else []
 
 
 def race(contenders: Mapping[str, Contender], repeats: int) -> dict[str, Figure]:
@@ -84,8 +90,12 @@ def race(contenders: Mapping[str, Contender], repeats: int) -> dict[str, Figure]
     for name, values in answers.items():
         if not np.allclose(values, next(iter(answers.values())), rtol=1e-5, atol=1e-7):
             raise SystemExit(f"{name} disagrees on the eigenvalues: {answers}")
-    rounds = [{n: once(c)[0].seconds for n, c in contenders.items()} for _ in range(repeats)]
+    rounds = [{n: once(c)[0] for n, c in contenders.items()} for _ in range(repeats)]
     return {
-        name: Figure(statistics.median(one[name] for one in rounds), warm[name][0].gigabytes)
+        name: Figure(
+            statistics.median(one[name].seconds for one in rounds),
+            warm[name][0].gigabytes,
+            statistics.median(one[name].working for one in rounds),
+        )
         for name in contenders
     }
