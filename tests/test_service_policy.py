@@ -57,7 +57,9 @@ def test_each_term_can_be_allowed(tmp_path):
         "quota",
     }
     for term in terms:
-        value = {"epsilon": 8, "holdout": 0.25, "components_per_year": 3}.get(term, True)
+        value = {"epsilon": 8, "holdout": 0.25, "most_ids": 5, "components_per_year": 3}.get(
+            term, True
+        )
         found = config(tmp_path, f"{HEAD}{TABLE}[allow]\n{term} = {str(value).lower()}")
         assert found.consent == replace(CONSENT, **{term: value})
 

@@ -12,6 +12,8 @@ from fedlda.jobs.phases import INITIATOR
 from fedlda.jobs.terms import DEFAULT_EPSILON
 from fedlda.protocol.guards import past_budget
 
+MOST_IDS = 10_000_000
+
 
 class Quota(Protocol):
     """How much a participant lets the initiator learn. Past that, a charge raises `Refusal`."""
@@ -71,6 +73,7 @@ class Consent:
     clear_labels: bool = False
     accept_exposure: bool = False  # from a participant, this also lifts the limits on its parts
     accept_drift: bool = False
+    most_ids: int = MOST_IDS  # that another party may bring to a training job
     components_per_year: int | None = None  # by default, what the depth of its columns allows
     reasons: Groups = ()  # that it offers in a scoring job
     quota: Quota | None = None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from eth_account.signers.local import LocalAccount
 
-from fedlda.agents import collecting, lookups, solving
+from fedlda.agents import collecting, lookups, membership, solving
 from fedlda.agents.desk import Desks, keep_desk
 from fedlda.agents.folder import SUMMARY, open_folder
 from fedlda.agents.member import Member, seat_of
@@ -55,11 +55,15 @@ def coordinate(
 def _match_and_solve(member: Member) -> None:
     me, inbox, seeds = member.me, member.inbox, matching.seeds_of(member.me)
 
+    def matched(_: object) -> Draft:
+        membership.check_sizes(inbox)
+        return matching.send_match(me, solving.match(inbox, seeds.order))
+
     def solved(_: object) -> Draft:
         scatter = solving.scatter(inbox, member.workplace.executor)
         return publish.publish(me, solving.solution(inbox, scatter, seeds.noise))
 
-    member.post(Phase.MATCH, lambda _: matching.send_match(me, solving.match(inbox, seeds.order)))
+    member.post(Phase.MATCH, matched)
     member.reach(Phase.SUBMIT)
     solving.apply_guards(inbox)
     collecting.collect_rows(member)

@@ -7,9 +7,10 @@ import numpy as np
 
 from fedlda.agents.consent import Consent
 from fedlda.agents.member import Member
+from fedlda.agents.membership import was_past_a_limit
 from fedlda.encoding.bands import Bands
 from fedlda.encoding.model import Model
-from fedlda.errors import blaming
+from fedlda.errors import JobFailed, blaming
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.arrays import Flags, Floats
 from fedlda.protocol import guards, matching, parts
@@ -51,8 +52,15 @@ class Party:
         me, job, waives = member.me, member.job, self.consent.accept_exposure
         own = matching.sort_tags(table.tags(agreed.tag_key), table.usable)
         quota = self.consent.quota
-        member.post(Phase.TAGS, lambda _: matching.send_tags(me, own, held_out, waives))
-        member.reach(job.after(Phase.MATCH))
+        tags, most = matching.send_tags(me, own, held_out, waives), self.consent.most_ids
+        member.post(Phase.TAGS, lambda _: matching.with_limit(tags, most))
+        if not member.wait_until(job.after(Phase.MATCH)):
+            hint = (
+                f"One party brings more IDs than another allows. We bring {len(own.rows):,} and "
+                f"allow {most:,}; each party sets its own `most_ids`."
+            )
+            ended = member.history
+            raise JobFailed(ended.describe(), hint if was_past_a_limit(ended) else "")
         extent, indices = member.inbox.extent, member.inbox.indices(me.seat)
         with blaming(job.coordinator):
             alignment = matching.align(me, own, held_out, extent, indices)

@@ -28,6 +28,12 @@ _data_party = flags.together(
     flags.keep_unmatched,
     flags.accept_drift,
     flags.accept_exposure,
+    click.option(
+        "--most-ids",
+        type=click.IntRange(1),
+        metavar="N",
+        help="The most IDs that another party may bring to training.  [default: 10,000,000]",
+    ),
     flags.file_columns,
     _member,
 )

@@ -74,7 +74,7 @@ def _masks(job: "Job", sender: int) -> Rules:
 
 
 def _tags(job: "Job", sender: int) -> Rules:
-    rules = {"tags": Rule(job.checkers, row_bytes=TAG_BYTES)}
+    rules = {"tags": Rule(job.checkers, row_bytes=TAG_BYTES), "limit": Rule(job.checkers, SMALL)}
     if sender != INITIATOR:
         rules["waiver"] = Rule(job.checkers, 1)
     elif job.terms.holdout:

@@ -54,6 +54,18 @@ def send_tags(me: Identity, own: OwnTags, held_out: Flags | None, waives: bool) 
     return Draft(sections)
 
 
+class Limit(messages.Message, frozen=True):
+    most_ids: Count  # that any other data party may bring
+
+
+def with_limit(sent: Draft, most_ids: int) -> Draft:
+    return Draft({**sent.messages, "limit": messages.encode(Limit(min(most_ids, MAX_ROWS)))})
+
+
+def read_limit(data: messages.Data) -> int:
+    return messages.decode(data, Limit).most_ids
+
+
 def read_tags(data: messages.Data) -> Ring:
     found = messages.ring(data, len(data) // tags.TAG_BYTES, 2)
     if not tags.is_sorted_set(found):

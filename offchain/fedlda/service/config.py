@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from fedlda.agents.consent import Consent, Trust
+from fedlda.agents.consent import MOST_IDS, Consent, Trust
 from fedlda.errors import InputError
 from fedlda.jobs.terms import DEFAULT_EPSILON, Terms
 from fedlda.ledger.accounts import parse_address
@@ -30,6 +30,7 @@ class _Allow(msgspec.Struct, forbid_unknown_fields=True):
     keep_unmatched: bool = False
     accept_exposure: bool = False
     accept_drift: bool = False
+    most_ids: Annotated[int, Meta(ge=1)] = MOST_IDS
     components_per_year: Count | None = None
     open_days: Annotated[float, Meta(gt=0)] = 14
     training_jobs_per_month: Count = 2
@@ -174,6 +175,7 @@ def _config(written: _Written, folder: Path) -> Config:
         keep_unmatched=allow.keep_unmatched,
         accept_exposure=allow.accept_exposure,
         accept_drift=allow.accept_drift,
+        most_ids=allow.most_ids,
         components_per_year=allow.components_per_year,
         reasons=tuple((name, tuple(columns)) for name, columns in written.reasons.items()),
     )

@@ -31,6 +31,7 @@ from fedlda.ledger.chain import Chain
 from fedlda.ledger.embedded import EmbeddedProvider
 from fedlda.ledger.ledger import DEPLOY_GAS, MEMBER_BUDGET, Ledger
 from fedlda.ledger.node import Stopped, shareable
+from fedlda.limits import MAX_ROWS
 from fedlda.report.scores import projected_from
 from fedlda.report.summary import Summary
 from fedlda.store.blocks import FolderStore
@@ -84,7 +85,8 @@ def rehearse(
     store = kubo or FolderStore((out / STORE).resolve(), private=True)
     workplace = Workplace(ledger, store, executor, observer)
 
-    consent = Consent(holdout=1, accept_exposure=terms.accept_exposure)  # all are the operator's
+    # Every file is the operator's.
+    consent = Consent(holdout=1, accept_exposure=terms.accept_exposure, most_ids=MAX_ROWS)
 
     def party(holding: Holding, account: LocalAccount) -> Outcome:
         folder = member_folder(out, holding.table.name)
