@@ -191,6 +191,7 @@ class Bench:
         self.chain.transact(self.accounts[late[0]], self.addresses[0], b"", 21_000)
 
     def audit(self, full=True):
+        acting.seat = None  # an earlier test may have played a member on this thread
         auditor = self.out(len(self.accounts) - 1) if full else None
         return audit_job(self.ledger, self.number, self.stores[0], self.executor, auditor)
 
