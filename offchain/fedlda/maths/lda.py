@@ -64,6 +64,7 @@ class Projection:
     centroids: Floats  # (classes, components)
     shrinkage: float
     singular: bool
+    floor: float = 0.0  # what shrinkage adds to each standardised column's variance
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Discriminants:
     eigenvalues: Floats  # of Sw^-1 Sb, largest first
     shrinkage: float
     singular: bool  # Sw vanishes along some direction in which the classes differ
+    floor: float = 0.0
 
     def keeping(self, moments: Moments, most: int | None, above: float | None) -> Projection:
         values = self.eigenvalues
@@ -84,7 +86,9 @@ class Discriminants:
             )
         scalings, best = self.scalings[:, :kept], values[:kept]
         ratios, centroids = best / values.sum(), moments.means @ scalings
-        return Projection(scalings, best, ratios, centroids, self.shrinkage, self.singular)
+        return Projection(
+            scalings, best, ratios, centroids, self.shrinkage, self.singular, self.floor
+        )
 
 
 def is_above(matrix: Floats, least: float) -> bool:
@@ -145,7 +149,7 @@ def discriminants(
         )
     scalings, values = _scaled(moments, *_correlations(moments, amount, floor), amount)
     scalings = standardising.root.T @ scalings if standardising else scalings
-    return Discriminants(scalings, values, amount, singular)
+    return Discriminants(scalings, values, amount, singular, float(floor))
 
 
 def _no_spread() -> Refusal:

@@ -18,6 +18,7 @@ BATCH_CELLS = 1 << 22
 class NoShares(Enum):
     TOO_FEW_ROWS = "too few rows"
     CHANCE = "no better than chance"
+    NOISE = "hidden by the noise"
 
 
 def contributions(moments: Moments, widths: Sequence[int]) -> Floats | NoShares:
