@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from bench import BANK, COORDINATOR, SHOP, corrupt
+from fedlda.audit.certificate import certify
 from fedlda.jobs.phases import Phase
 from fedlda.protocol import matching
 from helpers import people, split
@@ -32,3 +34,19 @@ def test_the_audit_catches_a_false_coverage(bench, monkeypatch):
     job = bench(partly_known())
     job.play()
     assert job.accused() == {COORDINATOR}
+
+
+@pytest.mark.parametrize("terms", [{}, {"epsilon": 20}, {"keep_unmatched": True}])
+def test_every_reader_gets_shares_that_are_weighted_by_coverage(bench, terms):
+    job = bench(partly_known(), **terms)
+    ended, audit = job.play(), job.audit()
+    certificate = certify(job.accounts[-1], job.history, audit)
+    weights = [1, 1, 1] if "keep_unmatched" in terms else [1, 0.75, 0.5]
+    worth = np.array([party.shapley for party in audit.parties]) * weights
+    readers = [ended[BANK].summary, ended[SHOP].summary, ended[COORDINATOR], certificate]
+    for parties in (reader.parties for reader in readers):
+        assert [party.coverage for party in parties] == weights
+        assert [party.share for party in parties] == pytest.approx(worth / worth.sum(), abs=0.007)
+        assert {party.share_error > 0 for party in parties} == {"epsilon" in terms}
+    assert (certificate.initiator_ids, certificate.rows) == (400, ended[BANK].summary.rows)
+    assert ("participant 2 50%" in ended[BANK].summary.describe()) == (min(weights) < 1)

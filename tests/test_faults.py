@@ -276,7 +276,7 @@ def initiators_sums():
 
 
 RESULT = publish.Result(
-    bytes(16), [1.0], [1.0], 0.0, False, 0.0, 0, publish.Worth(bytes(64), 0), b"", b""
+    bytes(16), [1.0], [1.0], 0.0, False, 0.0, 0, publish.Worth(bytes(80), 0), [1.0, 1.0], b"", b""
 )
 
 

@@ -90,7 +90,7 @@ def in_result(edit):
 
 
 def shifted(solution, *_):
-    return replace(solution, worth=solution.worth + np.outer([1, -1, 0], [0, 0.002, 0, 0]))
+    return replace(solution, worth=solution.worth + np.outer([1, -1, 0], [0, 0.002, 0, 0, 0]))
 
 
 def in_part(edit):

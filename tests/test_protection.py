@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 from scipy import stats
 from scipy.linalg import block_diag
 from sklearn.datasets import load_iris
@@ -22,11 +23,13 @@ from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.maths import budget
 from fedlda.maths.lda import Moments, discriminants
-from fedlda.protocol import guards, protection, solve
+from fedlda.maths.shapley import NoShares
+from fedlda.protocol import guards, protection, publish, solve
 from fedlda.protocol.sums import ParticipantSums
-from fedlda.protocol.unmask import Scatter
 from fedlda.tasks.creation import describe_spending
+from fedlda.wire import messages
 from helpers import fit, people, read_json, split
+from sums_only import scatter_of, white
 
 MU = budget.mu_of(4)
 
@@ -39,16 +42,6 @@ def test_mu_gives_the_stated_delta():
         assert np.trapezoid(gain.clip(0), at) == pytest.approx(1e-5, rel=1e-3)
     assert (round(MU, 2), round(budget.best_guess(4), 2)) == (0.92, 0.68)
     assert budget.mu_of(budget.combined([4] * 9)) == pytest.approx(3 * MU)
-
-
-def scatter_of(blocks, labels, folds):
-    table, marks = np.hstack(blocks), np.eye(labels.max() + 1)[labels]
-    cut = [np.array([one.T @ one for one in np.array_split(block, folds)]) for block in blocks]
-    return Scatter(table.T @ table, marks.T @ table, np.bincount(labels), cut, None, b"")
-
-
-def white(values):
-    return np.linalg.qr(values - values.mean(axis=0))[0]
 
 
 HOSTILE = {
@@ -112,10 +105,7 @@ def test_given_the_noisy_sums_a_participant_sees_no_label(bench, monkeypatch, te
     def seen(job):
         job.play()
         summary = read_json(job.out(SHOP) / "summary.json")
-        for aside in ("job", "result_hash", "finding"):
-            del summary[aside]
-        for party in summary["parties"]:
-            assert party.pop("share") is None or party["shapley"] is None
+        del summary["job"], summary["result_hash"]
         inbox = job.inbox(SHOP)
         sizes = {
             (*key, name): section.size
@@ -123,38 +113,112 @@ def test_given_the_noisy_sums_a_participant_sees_no_label(bench, monkeypatch, te
             if post.cid
             for name, section in inbox.payload(*key).manifest.sections.items()
         }
-        return summary, sizes, inbox.result.scalings, job.history.phase
+        result = structs.replace(inbox.result, centroids_hash=b"", working_hash=b"")
+        own = job.inbox(COORDINATOR).own_weights.scalings.tobytes()
+        return (summary, sizes, result, job.history.phase), own
 
     monkeypatch.setattr(protection, "add_noise", same_sums)
     job = bench(frames, epsilon=4, **terms)
-    before = seen(job)
-    changed = frames[BANK]["id"] == ("p0" if sizes[1] else "p399")
+    before, own = seen(job)
+    changed = frames[BANK]["id"] == ("p1" if sizes[1] else "p399")
     frames[BANK].loc[changed, "y"] = 1
-    assert seen(job.again(frames, epsilon=4, **terms)) == before
-    assert before[-1] is Phase.DONE
+    after, other = seen(job.again(frames, epsilon=4, **terms))
+    assert after == before and before[-1] is Phase.DONE
+    assert other != own
 
 
-def test_participants_get_whole_percents_and_the_initiator_its_figures(bench):
+def test_a_participant_cannot_open_or_guess_what_the_exact_sums_give(bench):
     job = bench(epsilon=4)
+    job.play()
+    theirs, ours = job.inbox(SHOP), job.inbox(COORDINATOR)
+    sections = theirs.payload(Phase.SOLVE, COORDINATOR).manifest.sections
+    salts = []
+    for name in ("result", "centroids", "working"):
+        assert (SHOP in dict(sections[name].keys)) == (name == "result")
+        sent = ours.read(Phase.SOLVE, COORDINATOR, name, bytes)
+        salts.append(messages.decode(sent, publish.Salted).salt)
+    assert len(set(salts)) == 3
+
+
+def test_every_reader_gets_the_same_shares_in_whole_percent(bench):
+    job = bench(split(*people(2000)), epsilon=4)
     ended = job.play()
-    exact = ended[COORDINATOR].parties
-    assert [(p.share, p.shapley, p.alone) for p in ended[SHOP].summary.parties] == [
-        (round(p.share, 2), None, None) for p in exact
-    ]
-    assert [p.alone for p in ended[BANK].summary.parties] == [round(p.alone, 3) for p in exact]
-    assert [p.share for p in exact] == pytest.approx(
-        [p.share for p in fit(job.frames).summary.parties]
+    readers = ended[BANK].summary, ended[SHOP].summary, ended[COORDINATOR], job.audit()
+    first, *others = (
+        [(p.share, p.share_error, p.shapley, p.alone, p.without) for p in reader.parties]
+        for reader in readers
     )
+    assert others == [first] * 3
+    assert all(
+        round(share, 2) == share and round(error, 2) == error > 0 for share, error, *_ in first
+    )
+
+
+def in_own(name):
+    def change(solution):
+        return {"own": replace(solution.own, **{name: getattr(solution.own, name) * 1.001})}
+
+    return change
+
+
+FALSE_RESULTS = {
+    "the initiator's weights": in_own("scalings"),
+    "its centroids": in_own("centroids"),
+    "its covariance": in_own("spread"),
+    "a share": lambda found: {"worth": found.worth + np.outer([1, -1, 0], [0, 0.01, 0, 0, 0])},
+    "an error": lambda found: {"worth": found.worth * [1, 1, 1, 1, 2]},
+    "no shares": lambda found: {"worth": NoShares.NOISE},
+    "a coverage": lambda found: {"coverage": [*found.coverage[:2], 0.9]},
+}
+
+
+@pytest.mark.parametrize("lie", FALSE_RESULTS)
+def test_the_audit_catches_a_false_figure(bench, monkeypatch, lie):
+    def false(solution, *_):
+        return replace(solution, **FALSE_RESULTS[lie](solution))
+
+    corrupt(monkeypatch, COORDINATOR, solve, "solve", false)
+    job = bench(split(*people(1000)), epsilon=8)
+    job.play()
+    assert job.history.phase is Phase.DONE and job.accused() == {COORDINATOR}
+
+
+@pytest.mark.usefixtures("fixed_secrets")
+@pytest.mark.parametrize(
+    ("rows", "columns", "classes", "curves", "step"),
+    [
+        (600, 12, 2, True, "drop `curves`"),
+        (600, 6, 20, False, "merge classes"),
+        (600, 90, 2, False, "leave out columns"),
+        (80, 6, 2, False, "more shared rows"),
+    ],
+)
+def test_where_noise_leaves_no_shares_the_finding_names_a_step(
+    rows, columns, classes, curves, step
+):
+    values, labels = people(rows, columns, classes)
+    summary = fit(split(np.roll(values, 1, axis=0), labels), epsilon=4, curves=curves).summary
+    assert "noise" in summary.finding and step in summary.finding
+    assert {party.share for party in summary.parties} == {None}
+
+
+@pytest.mark.usefixtures("fixed_secrets")
+def test_the_finding_says_when_noise_hides_what_the_partners_add():
+    values, labels = people(1500, 3, 2)
+    frames = split(values + np.outer(labels, [3, 0, 0]), labels, [2, 1], strangers=0)
+    frames[SHOP] = frames[SHOP][["id"]].assign(town=[f"town {i % 60}" for i in range(1500)])
+    finding = fit(frames, epsilon=4).summary.finding
+    assert "hides what the partners add" in finding and "merge rare categories:" in finding
 
 
 @pytest.mark.parametrize("cheat", ["left out", "drawn again", "halved"])
 def test_the_audit_catches_other_noise(bench, monkeypatch, cheat):
     honest = solve.solve
 
-    def other(_, shapes, scatter, seed):
+    def other(_, shapes, scatter, coverage, seed):
         epsilon = {"left out": None, "drawn again": 4, "halved": 9}[cheat]
         shapes = replace(shapes, terms=replace(shapes.terms, epsilon=epsilon))
-        return honest(shapes, scatter, bytes(32) if cheat == "drawn again" else seed)
+        return honest(shapes, scatter, coverage, bytes(32) if cheat == "drawn again" else seed)
 
     corrupt(monkeypatch, COORDINATOR, solve, "solve", other)
     job = bench(epsilon=4)
@@ -268,17 +332,6 @@ def test_something_rare_at_two_parties_does_not_flatten_the_odds(rare):
         assert noisy.eigenvalues[0] > exact.eigenvalues[0] / 4 and "costs much" in noisy.describe()
 
 
-@given(st.integers(0, 999))
-def test_classes_of_one_row_do_not_take_the_first_component(seed):
-    values, labels = people(4000, 6, 2)
-    labels[:3] = 2, 3, 4
-    scatter = scatter_of([white(values[:, :3]), white(values[:, 3:])], labels, 125)
-    noisy = protection.denoise(protection.add_noise(scatter, 4, commit("trial", seed)))[0]
-    ours, exact = (discriminants(one, None).scalings[:, 0] for one in (noisy, scatter.moments))
-    table = np.hstack([white(values[:, :3]), white(values[:, 3:])])
-    assert abs(np.corrcoef(table @ ours, table @ exact)[0, 1]) > 0.8
-
-
 @pytest.mark.parametrize("components", [None, 1])
 def test_tied_eigenvalues_do_not_make_an_honest_coordinator_wrong(components):
     """Another machine's arithmetic turns W within the tie; a turn out of it is still caught."""
@@ -300,6 +353,7 @@ def test_tied_eigenvalues_do_not_make_an_honest_coordinator_wrong(components):
     assert not same_projection(moments.total, every, kept, turned)
 
 
+@pytest.mark.usefixtures("fixed_secrets")
 def test_side_figures_are_too_coarse_to_read_a_partner_from(bench):
     values, labels = people(2000, 4, 5)
     labels[0] = 5
@@ -313,8 +367,6 @@ def test_side_figures_are_too_coarse_to_read_a_partner_from(bench):
     assert abs(seen[0].parties[SHOP].alone - seen[1].parties[SHOP].alone) < 0.01
     assert seen[1].privacy.noise_share == round(seen[1].privacy.noise_share, 2)
     inbox = job.inbox(COORDINATOR)
-    steps = np.frexp(np.diag(inbox.centroids.covariance(inbox.result)))[0] * 2**12
-    assert np.array_equal(steps, steps.round())
     sent = inbox.sums(SHOP, ParticipantSums)
     told = np.linalg.svdvals(np.frombuffer(sent.root).reshape(2, 2))[0] ** 2 - 1
     shared = frames[SHOP][frames[SHOP]["id"].str.startswith("p")]

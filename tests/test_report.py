@@ -101,15 +101,14 @@ def test_a_resellers_copy_is_pointed_out(tmp_path, tables):
         assert re.findall(r"(\w+) adds almost nothing", text) == ["reseller"]
 
 
-def test_in_a_protected_job_a_participant_has_whole_percents_and_all_have_the_promise(bench):
-    job = bench(epsilon=0.5)
+def test_in_a_protected_job_all_have_the_errors_and_the_promise(bench):
+    job = bench(split(*people(1500)), epsilon=2)
     ended = job.play()
-    for seat, share in ((BANK, r"party0 \d+\.\d%"), (SHOP, r"party1 \d+%")):
-        summary = ended[seat].summary
+    for seat in (BANK, SHOP):
+        summary, share = ended[seat].summary, rf"party{seat} \d+% ± \d+%"
         for text in (summary.describe(), Page(job.out(seat) / "report.html").text):
             assert re.search(share, text) and summary.privacy.describe() in text
             assert text.count("Noise costs much") == 1
-            assert ("Lost without" in text) <= (seat == BANK)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

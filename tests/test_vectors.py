@@ -17,25 +17,14 @@ from fedlda.crypto.sealing import ContentKey
 from fedlda.encoding.bands import FINEST
 from fedlda.encoding.features import Feature
 from fedlda.encoding.model import Model
+from fedlda.format2 import solve
 from fedlda.format2.job import Job2
 from fedlda.format2.shapes import Shapes2
 from fedlda.format2.submit import Sums, read_sums
 from fedlda.jobs.identity import Identity
 from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
-from fedlda.maths.lda import Moments, Projection
-from fedlda.protocol import (
-    join,
-    labels,
-    masks,
-    matching,
-    parts,
-    proofs,
-    publish,
-    solve,
-    submit,
-    unmask,
-)
+from fedlda.protocol import join, labels, masks, matching, parts, proofs, publish, submit, unmask
 from fedlda.protocol.preparation import Preparation
 from fedlda.protocol.shapes import Shape
 from fedlda.protocol.sums import InitiatorSums, ParticipantSums
@@ -127,11 +116,19 @@ def played():
     found["scatter digest"] = scatter.digest
     weights = solve.solve(shapes, scatter, chosen.noise).projection.scalings
 
-    one = np.ones(1)
-    projection = Projection(np.ones((6, 1)), one, one, np.ones((2, 1)), 0.0, False)
-    exact, worth = Moments(np.eye(6), None, None), np.full((3, 4), 0.25)
-    solution = solve.Solution(exact, None, None, projection, 0.5, 0, worth, b"digest")
-    result_hash = note("solve", publish.publish(MEMBERS[3], solution)).words[0]
+    def salted(name, message):
+        wrapped = publish.Salted(MEMBERS[3].key(f"{name} salt"), messages.encode(message))
+        found[f"solve: {name}"] = messages.encode(wrapped)
+        return wrapped.digest(JOB, type(message))
+
+    worth = solve.Worth(np.full((3, 4), 0.25).tobytes(), 0)
+    shares = solve.Worth(np.tile([0, 0.25, 0, 0], 3).tobytes(), 0)
+    hashes = (
+        salted("centroids", solve.Centroids(np.ones(2).tobytes(), np.array(6.0).tobytes(), worth)),
+        salted("working", solve.Working(b"digest", worth)),
+    )
+    result = solve.Result(np.ones(6).tobytes(), [1.0], [1.0], 0.0, False, 0.5, 0, shares, *hashes)
+    result_hash = found["solve: word 0"] = salted("result", result)
     model = Model(
         version=2,
         job=3,

@@ -13,7 +13,7 @@ from fedlda.errors import Reason, Refusal
 from fedlda.files import write_json
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import Phase
-from fedlda.protocol import matching, publish
+from fedlda.protocol import matching, publish, shares
 from fedlda.report.summary import Summary, parties_of, summarise
 from fedlda.wire.sections import Draft
 
@@ -44,9 +44,8 @@ def coordinate(
         if job.terms.scores:
             return None
         inbox = member.inbox
-        parties = parties_of(
-            member.history, inbox.shapes.columns, inbox.working.worth.read(job), {}
-        )
+        worth = shares.for_checkers(job.terms, inbox.working.worth.read(job))
+        parties = parties_of(member.history, inbox.shapes.columns, worth, inbox.result.coverage, {})
         summary = summarise(member.history, inbox.shapes, inbox.result, parties)
         write_json(out / SUMMARY, summary)
         return summary
@@ -61,7 +60,8 @@ def _match_and_solve(member: Member) -> None:
 
     def solved(_: object) -> Draft:
         scatter = solving.scatter(inbox, member.workplace.executor)
-        return publish.publish(me, solving.solution(inbox, scatter, seeds.noise))
+        solution = solving.solution(inbox, scatter, inbox.coverage, seeds.noise)
+        return publish.publish(me, inbox.shapes, solution)
 
     member.post(Phase.MATCH, matched)
     member.reach(Phase.SUBMIT)

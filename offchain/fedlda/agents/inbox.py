@@ -13,7 +13,8 @@ from fedlda.limits import MAX_ROWS
 from fedlda.maths.arrays import Flags, Indices, Ring
 from fedlda.protocol import matching, publish
 from fedlda.protocol.matching import Extent, Seeds
-from fedlda.protocol.publish import Centroids, Result, Working
+from fedlda.protocol.own_weights import OwnWeights
+from fedlda.protocol.publish import Result, Working
 from fedlda.protocol.shapes import Shapes, read_shape
 from fedlda.protocol.sums import Sent, read_sums
 from fedlda.store.blocks import BlockStore, Patience
@@ -138,17 +139,17 @@ class Inbox:
     @property
     @_once
     def result(self) -> Result:
-        given = self.job, self.shapes, self.result_hash
-        return self._from_coordinator(Phase.SOLVE, "result", publish.read_result, *given)
+        read = partial(publish.read_result, self.job, self.shapes, self.result_hash)
+        return self._from_coordinator(Phase.SOLVE, "result", read)
 
     @property
     @_once
-    def centroids(self) -> Centroids:
-        given = self.job, self.shapes, self.result
-        return self._from_coordinator(Phase.SOLVE, "centroids", publish.read_centroids, *given)
+    def own_weights(self) -> OwnWeights:
+        read = partial(publish.read_centroids, self.job, self.shapes, self.result)
+        return self._from_coordinator(Phase.SOLVE, "centroids", read)
 
     @property
     @_once
     def working(self) -> Working:
-        given = self.job, self.result
-        return self._from_coordinator(Phase.SOLVE, "working", publish.read_working, *given)
+        read = partial(publish.read_working, self.job, self.result)
+        return self._from_coordinator(Phase.SOLVE, "working", read)

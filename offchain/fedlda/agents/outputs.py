@@ -14,7 +14,6 @@ from fedlda.encoding.model import Model
 from fedlda.files import write_bytes, write_json
 from fedlda.jobs.history import History
 from fedlda.maths.arrays import Flags, Floats
-from fedlda.maths.shapley import NoShares
 from fedlda.protocol.publish import Result
 from fedlda.protocol.shapes import Shapes
 from fedlda.report import charts, page, scores
@@ -38,7 +37,6 @@ class Trained:
 
     shapes: Shapes
     result: Result
-    worth: Floats | NoShares  # as much as this party may know
     model: Model
     rows: Rows
     held_out: HoldOut | None  # the initiator's
@@ -121,6 +119,7 @@ def write_findings(
         calibrated=bool(known and known.calibration),
         holdout=held_out.describe(trained.rows) if held_out else None,
         cautions=cautions,
+        curved={model.seat: any(f.span for f in model.features) for model in models.values()},
     )
     rows, shown = (projected.rows, projected.whole) if projected else (trained.rows, trained.part)
     labels = scores.labels_of(known, rows) if known else rows.labels

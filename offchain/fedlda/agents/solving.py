@@ -68,9 +68,11 @@ def scatter(inbox: Inbox, executor: Executor) -> Scatter:
     return found
 
 
-def solution(inbox: Inbox, found: Scatter, noise_seed: bytes) -> Solution:
+def solution(
+    inbox: Inbox, found: Scatter, coverage: Sequence[float], noise_seed: bytes
+) -> Solution:
     with TUNING.dense_algebra(len(found.products)):
-        return solve.solve(inbox.shapes, found, noise_seed)
+        return solve.solve(inbox.shapes, found, coverage, noise_seed)
 
 
 def multiply_span(plan: Unmasking, readers: Sequence[SectionReader], span: Span) -> MaskedProducts:

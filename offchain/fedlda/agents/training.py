@@ -210,16 +210,19 @@ class _Training:
         leaks = column_leaks(training, measured.standard.features) if leads else []
         self.member.reach(Phase.REDUCE)
         shapes, result = inbox.shapes, inbox.result
-        weights = result.weights(shapes)
-        features, presence = reduce.weigh(prepared, weights[shapes.span(self.seat)])
+        weights = result.weights(shapes)[shapes.span(self.seat)]
         if leads:
+            own = inbox.own_weights
+            weights = own.scalings
             classifier = Classifier(
                 label=table.options.label or "",
                 classes=training.classes,
                 label_type=table.label_type,
                 priors=reduce.priors_of(training.counts),
-                centroids=inbox.centroids.means(shapes, result).tolist(),
+                centroids=own.centroids.tolist(),
+                within=None if job.terms.epsilon is None else own.spread.tolist(),
             )
+        features, presence = reduce.weigh(prepared, weights)
         model = Model(
             version=FORMAT,
             job=job.number,
@@ -249,8 +252,7 @@ class _Training:
             trained_on = part if training is rows else part[np.isin(rows.in_file, training.in_file)]
             model = structs.replace(model, bands=Bands.of(trained_on, model.presence_part(False)))
         model = model.stamped()
-        worth = (inbox.centroids if leads else result).worth.read(job)
-        trained = Trained(shapes, result, worth, model, rows, self.held_out, part, alone, leaks)
+        trained = Trained(shapes, result, model, rows, self.held_out, part, alone, leaks)
         table.cells = []  # the bulk of our memory, and nothing needs it again
         self._store(model)
         write_rows(self.member.folder.path, "reduced", rows, trained.columns(rows, trained.part))
@@ -284,7 +286,7 @@ class _Training:
                 self.job,
                 inbox.shapes,
                 inbox.result.weights(inbox.shapes),
-                inbox.centroids.covariance(inbox.result),
+                inbox.own_weights.spread,
                 np.array(known.centroids),
                 projected.whole[trained_on],
                 scores.labels_of(known, rows)[trained_on],
@@ -296,8 +298,7 @@ class _Training:
 
     def _report(self, trained: Trained) -> Summary:
         history, name = self.member.history, self.table.name
-        only_shares = self.terms.epsilon is not None and not self.party.leads
-        given = trained.shapes.columns, trained.worth, {self.seat: name}, only_shares
-        out, notices = self.member.folder.path, self.party.notices
-        parties = parties_of(history, *given)
+        result, out, notices = trained.result, self.member.folder.path, self.party.notices
+        worth, columns = result.worth.read(self.job), trained.shapes.columns
+        parties = parties_of(history, columns, worth, result.coverage, {self.seat: name})
         return write_findings(out, history, name, trained, parties, {name: trained.model}, notices)

@@ -5,6 +5,7 @@ import numpy as np
 from fedlda.maths.arrays import Floats
 from fedlda.maths.lda import Projection
 from fedlda.maths.shapley import NoShares
+from fedlda.protocol.own_weights import OwnWeights
 
 TOLERANCE = 1e-5  # for W, relative to a component's spread
 
@@ -35,16 +36,25 @@ def same_projection(total: Floats, every: Projection, kept: int, theirs: Project
 
 
 def same_worth(
-    ours: Floats | NoShares, theirs: Floats | NoShares, decimals: int | None = None
+    ours: Floats | NoShares, theirs: Floats | NoShares, steps: Floats | float = 0.0
 ) -> bool:
-    """Theirs may have been rounded to so many `decimals`."""
+    """Theirs may have been rounded to whole `steps`."""
     if isinstance(ours, NoShares) or isinstance(theirs, NoShares):
         return ours is theirs
-    slack = TOLERANCE + (0 if decimals is None else 0.5 * 10.0**-decimals)
-    return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=0, atol=slack)
+    slack = TOLERANCE + steps / 2
+    return ours.shape == theirs.shape and bool(np.all(np.abs(ours - theirs) <= slack))
 
 
-def same_covariance(ours: Floats, theirs: Floats, rounding: float) -> bool:
+def same_covariance(ours: Floats, theirs: Floats, rounding: float = 0.0) -> bool:
     deviations = np.sqrt(np.diag(ours).clip(0))
     allowed = (3 * TOLERANCE + rounding) * np.outer(deviations, deviations)
     return bool(np.all(np.abs(ours - theirs) <= allowed))
+
+
+def same_own_weights(ours: OwnWeights, theirs: OwnWeights) -> bool:
+    """Each figure is judged against the size of its component."""
+    sizes = np.linalg.norm(ours.scalings, axis=0) + np.sqrt(np.diag(ours.spread).clip(0))
+    gaps = np.vstack([ours.scalings - theirs.scalings, ours.centroids - theirs.centroids])
+    return bool(np.all(np.abs(gaps) <= TOLERANCE * sizes)) and same_covariance(
+        ours.spread, theirs.spread
+    )

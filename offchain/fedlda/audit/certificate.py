@@ -29,6 +29,10 @@ class Share(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     allowance: int | None = None
     found: int | None = None
 
+    def describe(self) -> str:
+        error = f" ± {self.share_error:.0%}" if self.share_error else ""
+        return f"{self.name} {self.share:.0%}{error}"
+
 
 class Certificate(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     version: int
@@ -78,7 +82,7 @@ class Certificate(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_on
             lines.append(f"It was stopped by {', '.join(self.stopped_by)}.")
         lines += [f"  FAIL  {check.name}: {check.detail}" for check in self.checks if not check.ok]
         if self.has_shares:
-            lines.append("Shares: " + ", ".join(f"{p.name} {p.share:.0%}" for p in self.parties))
+            lines.append("Shares: " + ", ".join(party.describe() for party in self.parties))
         return "\n".join(lines)
 
 
@@ -112,6 +116,8 @@ def _share(history: History, audit: Audit, seat: int) -> Share:
         address=address,
         share=round(party.share, 2) + 0.0 if party and party.share else 0.0,
         model_digest=_hex(history.model_digest(seat)),
+        share_error=party.share_error if party else None,
+        coverage=party.coverage if party else None,
         listed=tally.listed,
         allowance=tally.allowance,
         found=tally.found,

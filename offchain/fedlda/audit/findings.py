@@ -79,7 +79,7 @@ class Audit(msgspec.Struct, frozen=True, omit_defaults=True):
         shares = [party for party in self.parties or () if party.share is not None]
         lines += ["", "Contributions, recomputed:"] * bool(shares)
         lines += [
-            f"  {party.name}: share {party.share:.1%}, Shapley value {party.shapley:.4f}, "
+            f"  {party.name}: share {party.percent}, Shapley value {party.shapley:.4f}, "
             f"alone {party.alone:.4f}, lost without it {party.without:.4f}"
             for party in shares
         ]

@@ -20,11 +20,13 @@ from fedlda.maths.arrays import Floats
 from fedlda.maths.budget import DELTA
 from fedlda.maths.lda import Projection
 from fedlda.maths.shapley import NoShares
-from fedlda.protocol import publish
+from fedlda.protocol import publish, shares
 from fedlda.protocol.join import check_keys
 from fedlda.protocol.matching import Match, alignment_digest
 from fedlda.protocol.proofs import Claims
+from fedlda.protocol.publish import Components
 from fedlda.protocol.solve import Solution
+from fedlda.protocol.unmask import Scatter
 
 _CHECK_OF = {
     Reason.MATCH: "match",
@@ -48,6 +50,7 @@ class Recomputed:
     projection: Projection
     worth: Floats | NoShares
     noise_share: float = 0.0
+    coverage: Sequence[float] = ()
 
     def figures(self, terms: Terms) -> dict[str, object]:
         privacy = {"epsilon": terms.epsilon, "delta": DELTA, "noise_share": self.noise_share}
@@ -73,6 +76,8 @@ class Replay:
     asks: int | None = None
     tallies: list[Tally] = field(default_factory=list)
     lacks_payloads: bool = False
+    initiator_ids: int | None = None
+    rows: int | None = None  # those held out included
 
     def run(self) -> "Replay":
         job, history = self.inbox.job, self.inbox.history
@@ -154,7 +159,8 @@ class Replay:
         if job.after(Phase.MATCH) not in begun:
             solving.match(inbox, bytes(32))  # there is no answer yet, but the tags can be read
             return
-        digests = self._check_match()
+        match = solving.match(inbox, inbox.seeds.order)
+        digests = self._check_match(match)
         if Phase.SUBMIT not in begun:
             return
         shapes = inbox.shapes
@@ -170,16 +176,13 @@ class Replay:
         self.note_unmasked()
         self._note_proven(Claims.of(shapes))
         self.checks.append(passed("guards", "The shapes and counts pass those of these terms."))
-        ours = solving.solution(inbox, scatter, inbox.seeds.noise)
-        figures = ours.projection, ours.worth, ours.noise_share
-        self.recomputed = Recomputed(shapes.rows, shapes.classes, shapes.columns, *figures)
-        if Phase.REDUCE in begun:
-            self._compare(ours)
+        self.solve_again(scatter, match.coverage, Phase.REDUCE in begun)
 
-    def _check_match(self) -> list[bytes]:
+    def _check_match(self, ours: Match) -> list[bytes]:
         """Gives the digest that each data party should have stated."""
         inbox, job = self.inbox, self.inbox.job
-        ours = solving.match(inbox, inbox.seeds.order)
+        first = inbox.tags(INITIATOR)
+        self.initiator_ids, self.rows = len(first), ours.extent.rows
         self.judge(
             "match",
             self.same_rows(ours) and self.same_coverage(ours),
@@ -188,7 +191,7 @@ class Replay:
         )
         if job.terms.keep_unmatched:
             return [b""] * job.parties
-        ordered = inbox.tags(INITIATOR).take(ours.indices[INITIATOR], axis=0)
+        ordered = first.take(ours.indices[INITIATOR], axis=0)
         return [alignment_digest(job, ordered)] * job.parties
 
     def same_rows(self, ours: Match) -> bool:
@@ -198,24 +201,42 @@ class Replay:
     def same_coverage(self, ours: Match) -> bool:
         return ours.coverage == self.inbox.coverage
 
-    def _compare(self, ours: Solution) -> None:
-        inbox, job = self.inbox, self.inbox.job
-        result, centroids, working = inbox.result, inbox.centroids, inbox.working
-        self.checks.append(passed("result hash", "The sealed result is the one on the chain."))
-        theirs = result.projection(inbox.shapes, centroids)
+    def solve_again(self, scatter: Scatter, coverage: Sequence[float], published: bool) -> None:
+        inbox, job, shapes = self.inbox, self.inbox.job, self.inbox.shapes
+        ours = solving.solution(inbox, scatter, coverage, inbox.seeds.noise)
+        self.note_solution(ours, shares.for_checkers(job.terms, ours.worth))
+        if not published:
+            return
+        result, own, working = inbox.result, inbox.own_weights, inbox.working
+        theirs = result.projection(shapes, ours.solved.means @ result.weights(shapes))
+        same = self.same_components(ours, result, theirs)
+        self.judge_solution(
+            working.scatter_digest == ours.digest,
+            same and agreement.same_own_weights(publish.for_initiator(shapes, ours, theirs), own),
+            agreement.same_worth(ours.worth, working.worth.read(job))
+            and agreement.same_worth(ours.worth, result.worth.read(job), shares.steps_of(job.terms))
+            and ours.coverage == result.coverage,
+        )
+
+    def note_solution(self, ours: Solution, worth: Floats | NoShares) -> None:
+        shapes = self.inbox.shapes
+        self.recomputed = Recomputed(
+            rows=shapes.rows,
+            classes=shapes.classes,
+            widths=shapes.columns,
+            projection=ours.projection,
+            worth=worth,
+            noise_share=ours.noise_share,
+            coverage=ours.coverage,
+        )
+
+    def same_components(self, ours: Solution, result: Components, theirs: Projection) -> bool:
         kept = len(ours.projection.eigenvalues)
         same = agreement.same_projection(ours.solved.total, ours.every, kept, theirs)
-        same = same and abs(ours.noise_share - result.noise_share) < 0.015  # it has two decimals
-        if same and job.terms.joint:
-            spreads = ours.covariance(theirs.scalings), centroids.covariance(result)
-            same = agreement.same_covariance(*spreads, publish.covariance_rounding(job.terms))
-        rounded, decimals = publish.for_participants(job.terms, ours.worth)
-        self.judge_result(
-            working.scatter_digest == ours.digest,
-            same,
-            agreement.same_worth(ours.worth, working.worth.read(job))
-            and agreement.same_worth(ours.worth, centroids.worth.read(job), publish.DECIMALS)
-            and agreement.same_worth(rounded, result.worth.read(job), decimals),
-        )
-        if same and job.terms.epsilon is not None:
+        return same and abs(ours.noise_share - result.noise_share) < 0.015  # it has two decimals
+
+    def judge_solution(self, scatter: bool, projection: bool, contributions: bool) -> None:
+        self.checks.append(passed("result hash", "The sealed result is the one on the chain."))
+        self.judge_result(scatter, projection, contributions)
+        if projection and self.inbox.job.terms.epsilon is not None:
             self.checks.append(passed("noise", "The result holds the noise of the committed seed."))

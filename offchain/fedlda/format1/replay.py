@@ -132,7 +132,7 @@ class Replay1(Replay):
             working.scatter_digest == digest,
             agreement.same_projection(moments.total, every, components, theirs),
             agreement.same_worth(worth, table(working.contributions))
-            and agreement.same_worth(worth, table(result.contributions), decimals=3),
+            and agreement.same_worth(worth, table(result.contributions), steps=0.001),
         )
 
 

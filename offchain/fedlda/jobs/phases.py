@@ -107,7 +107,7 @@ def _submit(job: "Job", sender: int) -> Rules:
 def _solve(job: "Job", sender: int) -> Rules:
     return {
         "result": Rule(job.seats, SMALL + 8 * MAX_TOTAL_WIDTH * MAX_CLASSES),
-        "centroids": Rule((INITIATOR, *job.checkers), SMALL + 16 * MAX_CLASSES**2),
+        "centroids": Rule((INITIATOR, *job.checkers), SMALL + 8 * MAX_TOTAL_WIDTH * MAX_CLASSES),
         "working": Rule(job.checkers, SMALL),
     }
 

@@ -78,8 +78,7 @@ class Terms:
         return (
             f"The result is protected at epsilon {self.epsilon:g}: whatever columns the "
             "participants bring, their guess at one person's label, if it was at even odds, is "
-            f"right at most {math.ceil(100 * best_guess(self.epsilon))}% of the time, apart from "
-            "what they can read from the shares, which have no noise."
+            f"right at most {math.ceil(100 * best_guess(self.epsilon))}% of the time."
         )
 
     def describe(self) -> str:

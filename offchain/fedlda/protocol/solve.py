@@ -1,57 +1,69 @@
 """Phase Solve, third step: LDA on the sums, and what each party's columns were worth."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from fedlda.encoding.features import FEW_ROWS
+from fedlda.jobs.phases import INITIATOR
 from fedlda.maths.arrays import Floats
 from fedlda.maths.lda import NULL_VARIANCE, Moments, Projection, discriminants, is_above
-from fedlda.maths.shapley import NoShares, contributions
-from fedlda.protocol import protection
+from fedlda.maths.shapley import NoShares
+from fedlda.protocol import protection, shares
+from fedlda.protocol.own_weights import OwnWeights, own_weights
+from fedlda.protocol.posterior import posterior
 from fedlda.protocol.shapes import Shapes
 from fedlda.protocol.unmask import Scatter
 
 
 @dataclass(frozen=True, repr=False)
 class Solution:
-    exact: Moments
-    solved: Moments  # noisy, in a protected job
+    """In a protected job, only `own` and `digest` follow from the exact class sums."""
+
+    solved: Moments
     every: Projection  # with the components that the terms do not keep
     projection: Projection
-    noise_share: float
-    lost: int  # directions across parties that were dropped, though the rows vary along them
-    worth: Floats | NoShares  # always from the exact sums, because money rests on it
+    worth: Floats | NoShares
     digest: bytes
+    coverage: Sequence[float] = ()  # the weight on each party's share
+    lost: int = 0  # directions across parties that were dropped, though the rows vary along them
+    noise_share: float = 0.0
+    own: OwnWeights | None = None
 
-    def covariance(self, weights: Floats) -> Floats:
-        """Of the reduced rows. Given the weights, no label moves it."""
-        return weights.T @ self.exact.total @ weights
 
-
-def solve(shapes: Shapes, scatter: Scatter, noise_seed: bytes) -> Solution:
-    terms, exact = shapes.terms, scatter.moments
+def solve(
+    shapes: Shapes, scatter: Scatter, coverage: Sequence[float], noise_seed: bytes
+) -> Solution:
+    terms, exact, width = shapes.terms, scatter.moments, shapes.widths[INITIATOR]
+    weights = shares.coverage_weights(terms, coverage)
     if terms.epsilon is None:
-        solved, noise_share, lost = exact, 0.0, _lost_directions(exact, shapes.ring.length)
-    else:
-        noisy = protection.add_noise(scatter, terms.epsilon, noise_seed)
-        (solved, noise_share), lost = protection.denoise(noisy), 0
-    found = discriminants(solved, terms.shrinkage, scatter.standardising)
-    projection = found.keeping(solved, terms.components, terms.min_eigenvalue)
-    worth = contributions(exact if terms.epsilon is None else _pooled(scatter), shapes.widths)
-    every = found.keeping(solved, None, None)
-    # More digits of the noise's share would tell the envelopes, which follow the rows.
+        every, projection = project(shapes, scatter, exact)
+        worth = shares.exact_shares(exact, shapes.widths, weights)
+        lost = _lost_directions(exact, shapes.ring.length)
+        return Solution(exact, every, projection, worth, scatter.digest, weights, lost)
+
+    noisy = protection.add_noise(scatter, terms.epsilon, noise_seed)
+    public = posterior(noisy, width)
+    every, projection = project(shapes, scatter, public.moments)
     return Solution(
-        exact, solved, every, projection, round(noise_share, 2), lost, worth, scatter.digest
+        solved=public.moments,
+        every=every,
+        projection=projection,
+        worth=shares.noisy_shares(noisy, exact.total, shapes.widths, weights, noise_seed),
+        digest=scatter.digest,
+        coverage=weights,
+        # More digits would tell the envelopes, which follow the rows.
+        noise_share=round(public.noise_share, 2),
+        own=own_weights(public, projection, scatter, width),
     )
 
 
-def _pooled(scatter: Scatter) -> Moments:
-    """Tiny classes join the largest: a party's worth would tell its values for the rows in them."""
-    counts = scatter.counts
-    joined = np.where(counts < FEW_ROWS, counts.argmax(), np.arange(len(counts)))
-    merge = np.eye(len(counts), dtype=np.int64)[joined].T
-    return replace(scatter, class_sums=merge @ scatter.class_sums, counts=merge @ counts).moments
+def project(shapes: Shapes, scatter: Scatter, moments: Moments) -> tuple[Projection, Projection]:
+    """Every component, and those that the terms keep."""
+    terms = shapes.terms
+    found = discriminants(moments, terms.shrinkage, scatter.standardising)
+    kept = found.keeping(moments, terms.components, terms.min_eigenvalue)
+    return found.keeping(moments, None, None), kept
 
 
 def _lost_directions(moments: Moments, length: float) -> int:

@@ -58,7 +58,11 @@ def without_partners(model: Model) -> Model:
     known, alone = model.classifier, model.baseline
     assert known and alone
     classifier = replace(
-        known, priors=alone.priors, centroids=alone.centroids, calibration=alone.calibration
+        known,
+        priors=alone.priors,
+        centroids=alone.centroids,
+        calibration=alone.calibration,
+        within=alone.within,
     )
     return replace(
         model,
@@ -92,8 +96,8 @@ class Scorecard:
         columns = scores.predictions(self._known, whole, known_to, parts)
         columns.append(pl.Series("unusual", self._unusual(cells, rows), pl.String))
         if own := self._reasons:
-            centroids, odds = np.array(self._known.centroids), self._known.log_odds(whole)
-            toward, along = reasons.directions(whole, centroids, odds)
+            slopes, odds = self._known.slopes, self._known.log_odds(whole)
+            toward, along = reasons.directions(whole, slopes, odds)
             names, ranked = list(own.names), [own(cells, rows, along)]
             for place, (partner, part) in enumerate(zip(self._partners, parts, strict=True)):
                 chosen = _reason_of(entries[:, place], held[:, place], part, along)

@@ -1,8 +1,10 @@
 """`summary.json`, and the same finding in a few lines."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 
 import msgspec
+from msgspec.structs import replace
 
 from fedlda.errors import counted
 from fedlda.jobs.history import History
@@ -11,18 +13,17 @@ from fedlda.jobs.phases import Phase
 from fedlda.jobs.terms import Terms
 from fedlda.maths.arrays import Floats
 from fedlda.maths.budget import DELTA
-from fedlda.maths.shapley import SHARE, NoShares
+from fedlda.maths.shapley import NoShares
 from fedlda.maths.validation import Gain
 from fedlda.protocol.publish import Result
 from fedlda.protocol.shapes import Shapes
+from fedlda.report.noise import best_step
 from fedlda.report.quality import HELD_OUT, Quality
 from fedlda.version import FORMAT
 
 MUCH_NOISE = 0.1
-LESS_NOISE = (
-    "Noise costs much here. More shared rows, fewer columns, merging rare classes, or a larger "
-    "epsilon would help."
-)
+_COSTLY = "Noise costs much here."
+_HIDDEN = "The noise hides what the partners add."
 GAUSSIAN = "The probabilities assume Gaussian classes, and can be far from the true rates."
 _LITTLE = 0.01  # of the whole separation
 _NO_SHARES = {
@@ -30,6 +31,7 @@ _NO_SHARES = {
     "has a share.",
     NoShares.TOO_FEW_ROWS: "The rows are too few to tell so many columns from chance, so no party "
     "has a share.",
+    NoShares.NOISE: "No separation stands out from the noise, so no party has a share.",
 }
 
 
@@ -41,12 +43,14 @@ class Party(msgspec.Struct, frozen=True):
     share: float | None = None
     alone: float | None = None
     without: float | None = None
+    share_error: float | None = None  # its standard error from the noise
+    coverage: float | None = None  # the weight on its share
     gain: Gain | None = None  # what the others lose on the hold-out without this partner
 
     @property
     def percent(self) -> str:
-        """Who has only the shares has them in whole percent."""
-        return f"{self.share:.0%}" if self.shapley is None else f"{self.share:.1%}"
+        error = self.share_error
+        return f"{self.share:.0%} ± {error:.0%}" if error else f"{self.share:.1%}"
 
 
 class Privacy(msgspec.Struct, frozen=True):
@@ -89,7 +93,9 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
             f"{party.name} adds almost nothing that the others lack: without it, at most "
             f"{_LITTLE:.0%} of the separation is lost. Its share is {party.percent}."
             for party in self.parties[1:]
-            if party.without is not None and party.without <= _LITTLE * whole
+            if party.without is not None
+            and party.without <= _LITTLE * whole
+            and (party.share_error or 0) <= 2 * _LITTLE
         ]
         if len(said) > 1:
             said.append("They may hold the same facts, so leave out one at a time.")
@@ -114,12 +120,21 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
         return self.privacy.describe() if self.privacy else Terms(epsilon=None).promise()
 
     def advice(self) -> str | None:
-        return LESS_NOISE if self.privacy and self.privacy.noise_share >= MUCH_NOISE else None
+        return next((notice for notice in self.notices if notice.startswith(_COSTLY)), None)
+
+    def weighting(self) -> str | None:
+        held = [
+            f"{party.name} {party.coverage:.0%}"
+            for party in self.parties
+            if party.share is not None and party.coverage not in (None, 1)
+        ]
+        said = "A share is weighted by how many of the initiator's IDs its party holds"
+        return f"{said}: {', '.join(held)}." if held else None
 
     def describe(self) -> str:
         lines = [self.finding, *self.cautions]
         if shares := [f"{p.name} {p.percent}" for p in self.parties if p.share is not None]:
-            lines.append("Shares: " + ", ".join(shares))
+            lines += filter(None, ["Shares: " + ", ".join(shares), self.weighting()])
         if quality := self.quality:
             lines += [
                 f"Own gain of {name} in {quality.gain_in}, beyond the others: {gain.describe()}."
@@ -138,17 +153,17 @@ def parties_of(
     history: History,
     columns: Sequence[int],
     worth: Floats | NoShares,
+    coverage: Sequence[float],
     names: Mapping[int, str],
-    only_shares: bool = False,
 ) -> list[Party]:
+    """Older formats have no `coverage`, and their `worth` has no errors."""
     job = history.job
     figures = [[]] * job.parties if isinstance(worth, NoShares) else worth.tolist()
-    if only_shares:
-        figures = [row and [None, row[SHARE]] for row in figures]
-    return [
+    parties = [
         Party(names.get(seat, job.title(seat)), job.members[seat], columns[seat], *figures[seat])
         for seat in job.data_parties
     ]
+    return [replace(party, coverage=held) for party, held in zip_longest(parties, coverage)]
 
 
 def result_notices(history: History, result: Result) -> list[str]:
@@ -163,8 +178,6 @@ def result_notices(history: History, result: Result) -> list[str]:
             f"Left out: {counted(result.lost, 'combination')} of columns from different parties, "
             "with under a ten-thousandth of their own spread. Do two parties hold near copies?"
         )
-    if result.noise_share >= MUCH_NOISE:
-        notices.append(LESS_NOISE)
     if kept < (terms.components or 0):
         notices.append(f"Only {kept} of the {terms.components} components separate anything.")
     return notices
@@ -182,13 +195,24 @@ def summarise(
     calibrated: bool = False,
     holdout: str | None = None,
     cautions: Sequence[str] = (),
+    curved: Mapping[int, bool] | None = None,
 ) -> Summary:
     job, privacy = history.job, None
     if (epsilon := job.terms.epsilon) is not None:
         privacy = Privacy(epsilon, DELTA, result.noise_share, job.terms.promise())
+    finding, costs = _finding(job, shapes, result, parties, quality), [_COSTLY]
+    step = best_step(shapes, [party.name for party in parties], curved or {})
+    if result.worth.read(job) is NoShares.NOISE:
+        finding = f"{finding} {step}"
+    elif _is_hidden(parties[1:]):
+        finding = f"{finding} {_HIDDEN} {step}"
+    else:
+        costs.append(step)
+    if result.noise_share >= MUCH_NOISE:
+        notices = [*notices, " ".join(costs)]
     return Summary(
         version=FORMAT,
-        finding=_finding(history.job, shapes, result, parties, quality),
+        finding=finding,
         status=history.phase.title,
         rows=shapes.rows,
         classes=shapes.classes,
@@ -208,6 +232,14 @@ def summarise(
         contract=job.contract,
         chain_id=job.chain_id,
         result_hash="0x" + history.word(Phase.SOLVE, job.coordinator).hex(),
+    )
+
+
+def _is_hidden(partners: Sequence[Party]) -> bool:
+    """No partner's share stands out from its error, though a large one may lie within it."""
+    figures = [(party.share or 0, 2 * (party.share_error or 0)) for party in partners]
+    return all(share <= margin for share, margin in figures) and any(
+        margin > 5 * _LITTLE for _, margin in figures
     )
 
 

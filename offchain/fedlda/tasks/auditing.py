@@ -56,7 +56,7 @@ def audit_job(
 
     parties, eigenvalues, figures = None, None, {}
     if replay and (found := replay.recomputed):
-        parties = parties_of(history, found.widths, found.worth, names or {})
+        parties = parties_of(history, found.widths, found.worth, found.coverage, names or {})
         eigenvalues = found.projection.eigenvalues.tolist()
         figures = found.figures(job.terms)
     stoppers: Sequence[int] = [history.complaint.sender] if history.complaint else history.late
@@ -71,6 +71,8 @@ def audit_job(
         parties=parties,
         asks=replay.asks if replay else None,
         tallies=replay.tallies if replay else [],
+        initiator_ids=replay.initiator_ids if replay else None,
+        rows=replay.rows if replay else None,
         eigenvalues=eigenvalues,
         figures=figures,
         verdict=history.verdict.word if history.verdict else "",
