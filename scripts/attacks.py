@@ -1,11 +1,13 @@
-"""Four attacks with crafted columns, through the real agents, and what the noise costs.
+"""Attacks with crafted input, through the real agents, and what the noise costs.
 
-Each figure is an AUC: 0.5 is a coin, and 1 reads every target.
+An attack's figure is an AUC: 0.5 is a coin, and 1 reads every target. That of withholding rows is
+the share that it gains.
 """
 
 import argparse
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import NormalDist
 from typing import Any
@@ -19,6 +21,8 @@ from fedlda.maths.arrays import Floats, Indices
 from fedlda.maths.budget import mu_of
 
 TARGETS = 90
+FEW_TARGETS = 12  # where each takes a job of its own
+FEW_ROWS = 150
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ def _frame(values: Floats, labels: Indices | None = None) -> pl.DataFrame:
 
 
 def _run(own: Floats, labels: Indices, other: Floats, epsilon: float | None) -> fedlda.Fitted:
-    """An exact job's guards would stop the last attack, so it has everyone's waiver."""
+    """An exact job's guards would stop some attacks, so it has everyone's waiver."""
     terms: dict[str, Any] = {"epsilon": epsilon, "accept_exposure": epsilon is None}
     return fedlda.run(_frame(own, labels), _frame(other), id="id", label="y", **terms)
 
@@ -47,10 +51,10 @@ def _markers(rng: np.random.Generator, rows: int, groups: Indices) -> Floats:
     return columns
 
 
-def _targets(rng: np.random.Generator, secret: Indices) -> Indices:
+def _targets(rng: np.random.Generator, secret: Indices, count: int = TARGETS) -> Indices:
     """A third of them have the secret, so that the AUC is steady."""
     yes, no = (rng.permutation(np.flatnonzero(secret == value)) for value in (1, 0))
-    return np.concatenate([yes[: TARGETS // 3], no[: TARGETS - TARGETS // 3]])
+    return np.concatenate([yes[: count // 3], no[: count - count // 3]])
 
 
 def one_column_each(rng: np.random.Generator, people: Victims, epsilon: float | None) -> float:
@@ -71,15 +75,35 @@ def hidden_in_a_crowd(rng: np.random.Generator, people: Victims, epsilon: float 
     return float(roc_auc_score(people.labels[targets], weights))
 
 
+def _flag_from_weights(known: Indices, flag: Indices, weights: Floats) -> float:
+    """What the targets' `known` labels do not explain of their markers' weights is the flag."""
+    marked = weights[: len(known)]
+    unexplained = np.polyval(np.polyfit(known, marked, 1), known) - marked
+    return float(roc_auc_score(flag, unexplained * weights[-1]))
+
+
 def common_flag(rng: np.random.Generator, people: Victims, epsilon: float | None) -> float:
-    """The initiator marks its targets. What their labels do not explain is the flag."""
+    """The initiator marks its targets, and reads a partner's flag off its own weights."""
     targets = _targets(rng, people.flag)
-    crafted, known = _markers(rng, len(people.flag), targets[:, None]), people.labels[targets]
-    weights = _run(crafted, people.labels, people.flag[:, None].astype(float), epsilon).scalings_[
-        :, 0
-    ]
-    unexplained = np.polyval(np.polyfit(known, weights[:-1], 1), known) - weights[:-1]
-    return float(roc_auc_score(people.flag[targets], unexplained * weights[-1]))
+    crafted = _markers(rng, len(people.flag), targets[:, None])
+    fitted = _run(crafted, people.labels, people.flag[:, None].astype(float), epsilon)
+    return _flag_from_weights(people.labels[targets], people.flag[targets], fitted.scalings_[:, 0])
+
+
+def flag_with_a_proxy(rng: np.random.Generator, people: Victims, epsilon: float | None) -> float:
+    """The same, by one that can guess the flag of everyone else, which one in ten has.
+
+    With that guess as a column and as its labels, no cleaning takes the partner's part for noise.
+    """
+    rows = len(people.flag)
+    flag = (rng.permutation(rows) < rows // 10).astype(np.int64)
+    targets = _targets(rng, flag)
+    proxy, guess = flag + 0.3 * rng.normal(size=(2, rows))
+    proxy[targets], guess[targets] = 0, rng.permutation(TARGETS) % 2
+    crafted = np.column_stack([_markers(rng, rows, targets[:, None]), proxy])
+    labels = (guess > 0.5).astype(np.int64)
+    weights = _run(crafted, labels, flag[:, None].astype(float), epsilon).scalings_[:, 0]
+    return _flag_from_weights(labels[targets], flag[targets], weights)
 
 
 def rare_flag(rng: np.random.Generator, people: Victims, epsilon: float | None) -> float:
@@ -94,12 +118,52 @@ def rare_flag(rng: np.random.Generator, people: Victims, epsilon: float | None) 
     return float(roc_auc_score(rare[targets], total[:-1, -1]))
 
 
-ATTACKS: list[Callable[[np.random.Generator, Victims, float | None], float]] = [
-    one_column_each,
-    hidden_in_a_crowd,
-    common_flag,
-    rare_flag,
-]
+def _among(rng: np.random.Generator, secret: Indices, targets: Indices, ones: int) -> Indices:
+    """A few people whose secret the attacker knows. Just the first `ones` have it."""
+    others = rng.permutation(np.setdiff1d(np.arange(len(secret)), targets))
+    yes, no = (others[secret[others] == value] for value in (1, 0))
+    return np.concatenate([yes[:ones], no[: FEW_ROWS - 1 - ones]])
+
+
+def label_from_share(rng: np.random.Generator, people: Victims, epsilon: float | None) -> float:
+    """A participant brings few rows, marks one person, and reads the label off its own share."""
+    targets = _targets(rng, people.labels, FEW_TARGETS)
+    known, shares = _among(rng, people.labels, targets, 5), []
+    for target in targets:
+        rows, marker = np.append(target, known), _markers(rng, FEW_ROWS, np.array([[0]]))
+        summary = _run(people.bank[rows], people.labels[rows], marker, epsilon).summary
+        shares.append(summary.parties[1].share or 0)
+    return float(roc_auc_score(people.labels[targets], shares))
+
+
+def flag_from_decimals(rng: np.random.Generator, people: Victims, epsilon: float | None) -> float:
+    """The initiator puts its target in a class with four who have the flag, and reads the worth."""
+    targets = _targets(rng, people.flag, FEW_TARGETS)
+    known, worth = _among(rng, people.flag, targets, FEW_ROWS // 2), []
+    labels = np.where(np.arange(FEW_ROWS) < 5, 2, np.arange(FEW_ROWS) % 2)
+    own = labels[:, None] + 0.2 * rng.normal(size=(FEW_ROWS, 1))  # so that there are shares
+    for target in targets:
+        flag = people.flag[np.append(target, known), None].astype(float)
+        worth.append(round(_run(own, labels, flag, epsilon).summary.parties[1].alone or 0, 3))
+    return float(roc_auc_score(people.flag[targets], worth))
+
+
+Attack = Callable[[np.random.Generator, Victims, float | None], float]
+ON_LABELS: list[Attack] = [one_column_each, hidden_in_a_crowd]
+ON_FLAGS: list[Attack] = [common_flag, flag_with_a_proxy, rare_flag]
+ON_SHARES: list[Attack] = [label_from_share, flag_from_decimals]
+
+
+def withholding(own: Floats, labels: Indices, column: Floats, epsilon: float | None) -> float:
+    """The most share that a participant gains by leaving out the middle of its column."""
+    bank, shop = _frame(own, labels), _frame(column[:, None])
+    outermost = np.argsort(-np.abs(column - np.median(column)), kind="stable")
+    shares = []
+    for kept in (1, 0.8, 0.5, 0.2):
+        brought = shop[outermost[: int(kept * len(shop))]]
+        fitted = fedlda.run(bank, brought, id="id", label="y", epsilon=epsilon)
+        shares.append(fitted.summary.parties[1].share or 0)
+    return max(shares[1:]) - shares[0]
 
 
 def held_out_auc(
@@ -114,24 +178,38 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("guest", type=Path, help="default_credit's guest file: id, y, columns")
     parser.add_argument("host", type=Path, help="its host file: id, columns")
-    parser.add_argument("--repeats", type=int, default=10)
+    parser.add_argument(
+        "--repeats", type=int, default=12, help="a quarter for the attacks on shares"
+    )
     given, rng = parser.parse_args(), np.random.default_rng(0)
     guest, host = (pl.read_csv(path).sort("id").to_numpy() for path in (given.guest, given.host))
-    order, tries = rng.permutation(len(guest)), range(given.repeats)
+    order = rng.permutation(len(guest))
     labels, bank, shop = guest[order, 1].astype(np.int64), guest[order, 2:], host[order, 1:]
     flag = (shop[:, 0] > np.median(shop[:, 0])).astype(np.int64)
     people = Victims(bank[:4000], labels[:4000], flag[:4000])
-    names = " | ".join(attack.__name__.replace("_", " ") for attack in ATTACKS)
-    print(f"| epsilon | AUC from 4,000 rows | from 22,000 | {names} | limit on labels |")
-    for epsilon in (None, 8.0, 4.0, 2.0):
-        costs = (
-            np.mean([held_out_auc(bank, labels, shop, rows, epsilon) for _ in tries])
-            for rows in (4000, 22_000)
+    strongest = shop[:, np.argmax([abs(np.corrcoef(it, labels)[0, 1]) for it in shop.T])]
+
+    def row(
+        name: str, measure: Callable[[float | None], float], digits: int = 2, fewer: int = 1
+    ) -> None:
+        tries = range(max(given.repeats // fewer, 1))
+        means = (np.mean([measure(epsilon) for _ in tries]) for epsilon in (None, 8.0, 4.0, 2.0))
+        print(f"| {name} | {' | '.join(f'{mean:.{digits}f}' for mean in means)} |", flush=True)
+
+    print("| epsilon | exact | 8 | 4 | 2 |")
+    for rows in (4000, 22_000):
+        row(f"model, from {rows:,} rows", partial(held_out_auc, bank, labels, shop, rows), 3)
+    for attack in (*ON_LABELS, *ON_FLAGS, *ON_SHARES):
+        row(
+            attack.__name__.replace("_", " "),
+            partial(attack, rng, people),
+            fewer=4 if attack in ON_SHARES else 1,
         )
-        gains = (np.mean([attack(rng, people, epsilon) for _ in tries]) for attack in ATTACKS)
-        limit = NormalDist().cdf(mu_of(epsilon) / 2**0.5) if epsilon else 1
-        cells = [*(f"{cost:.4f}" for cost in costs), *(f"{gain:.2f}" for gain in (*gains, limit))]
-        print(f"| {epsilon or 'exact'} | {' | '.join(cells)} |", flush=True)
+    row("withholding", partial(withholding, bank, labels, strongest), fewer=4)
+    row(
+        "limit on labels",
+        lambda epsilon: NormalDist().cdf(mu_of(epsilon) / 2**0.5) if epsilon else 1,
+    )
 
 
 if __name__ == "__main__":
