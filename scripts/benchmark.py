@@ -133,7 +133,7 @@ def headline(folder: Path, rows: int, repeats: int) -> None:
         with nodes.swarm(folder, 3) as stores, ExitStack() as stack:
             agents = Consortium(folder / "agents", url, stores).set_up()
             services = Consortium(folder / "services", url, stores).set_up()
-            contenders = {
+            contenders: dict[str, Contender] = {
                 "one-off agents": partial(one_off, agents, files, stores),
                 "standing partners": standing(stack, services, files),
                 "run": ours(folder, files),

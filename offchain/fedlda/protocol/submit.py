@@ -203,7 +203,8 @@ def blind_sums(me: Identity, plan: Masking, prepared: Preparation, products: Pro
 def _lift(me: Identity, masks: Masks, labels: Claim) -> Ring:
     """With only its own noise on the probes, their witness could make the check turn on a label."""
     blinds = proofs.probe_blind(masks, labels) + proofs.probe_noise(me.key("probe noise"), labels)
-    return np.hsplit(blinds, me.job.terms.label_sets)[opening_of(me).position]
+    lift: Ring = np.hsplit(blinds, me.job.terms.label_sets)[opening_of(me).position]
+    return lift
 
 
 def send_sums(me: Identity, plan: Masking, prepared: Preparation, products: Products) -> Draft:
