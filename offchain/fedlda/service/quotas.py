@@ -38,8 +38,8 @@ class JobQuota:
 
     def allow(self, asks: int) -> int:
         """The charges count for as long as the job may run, until they are settled."""
-        self._charge("asked", asks, lasting=self.job.terms.timeout)
-        return self._charge("scored", asks, least=1, lasting=self.job.terms.timeout)
+        self._charge("asked", asks, lasting=self._longest)
+        return self._charge("scored", asks, least=1, lasting=self._longest)
 
     def settle(self, asked: int, found: int) -> None:
         for use, amount in (("asked", asked), ("scored", found)):
@@ -69,23 +69,32 @@ class JobQuota:
     ) -> None:
         """Charge a job that the chain shows us to have joined, though the book lacks it."""
         terms, joined = self.job.terms, history.posts[Phase.JOIN, seat].time
-        if model and self._sent_bands(history, seat):
+        listed = (Phase.TAGS, seat) in history.posts
+        if model and model.features and self._sent_bands(history, seat):
             self.book.record(self._of(self._bands, model.components, joined))
         if not terms.scores:
             self.book.record(self._of("training", 1, joined))
-        elif Phase.MATCH in history.deadlines:
+        elif Phase.MATCH in history.deadlines or (history.running and listed):
+            until = self.now() + self._longest if history.running else history.ended_at
             found = summary.rows if summary else terms.asks or 0
             asked = summary.asked or found if summary else found
-            self.book.record(self._of("asked", asked, history.ended_at))
-            self.book.record(self._of("scored", found, history.ended_at))
+            self.book.record(self._of("asked", asked, until))
+            self.book.record(self._of("scored", found, until))
+
+    @property
+    def _longest(self) -> int:
+        """From our listing to the last answer: the rest of Tags, and all of Match."""
+        return 2 * self.job.terms.timeout
 
     @property
     def _bands(self) -> str:
         return f"{BANDS}{self.job.terms.scores or self.job.number}"
 
     def _sent_bands(self, history: History, seat: int) -> bool:
-        phase = Phase.TAGS if self.job.terms.scores else Phase.REDUCE
-        return self.job.terms.sends_bands and (phase, seat) in history.posts
+        if self.job.terms.scores:
+            return (Phase.TAGS, seat) in history.posts
+        # The initiator can end the job just ahead of our post, and still fetch what that names.
+        return self.job.terms.sends_bands and Phase.REDUCE in history.deadlines
 
     def _of(self, use: str, amount: int, time: float) -> Charge:
         return Charge(self.job.number, use, self.job.members[INITIATOR], amount, time)
