@@ -25,7 +25,8 @@ def envelope(folds: Floats) -> Floats:
     above: Floats = folds.mean(axis=0)
     for fold in folds:
         excess, vectors = np.linalg.eigh(fold - above)
-        above += vectors * excess.clip(0) @ vectors.T
+        lifted = vectors[:, excess > 0] * np.sqrt(excess[excess > 0])
+        above += lifted @ lifted.T
     return above + SLIVER * np.eye(len(above))
 
 
@@ -54,7 +55,7 @@ class Noisy:
         """The covariance of what was drawn for one class's sums."""
         noise = self.noise_root
         for span in self.spans:
-            noise[span, span] = noise[span, span] @ noise[span, span]
+            noise[span, span] = noise[span, span] @ noise[span, span].T
         return noise
 
     @property
