@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 from threadpoolctl import threadpool_limits
 
-_WIDE = 400  # columns, from which BLAS's threads are worth waking
+_WIDE = 1500  # columns, from which BLAS's threads save more than they spin
 
 
 def cores() -> int | None:
