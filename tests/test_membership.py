@@ -8,6 +8,7 @@ import pytest
 from bench import BANK, COORDINATOR, SHOP, TELCO
 from consortium import FEDLDA
 from fedlda import JobFailed
+from fedlda.agents import membership
 from fedlda.agents.consent import Consent
 from fedlda.errors import Reason
 from fedlda.jobs.phases import Phase
@@ -41,6 +42,15 @@ def test_a_limit_is_on_the_others_and_may_be_met(bench, tables):
     job.consents = {BANK: Consent(most_ids=407), SHOP: Consent(most_ids=500)}
     job.play()
     assert job.audit().ok
+
+
+def test_a_coordinator_that_matches_past_a_limit_is_named(bench, tables, monkeypatch):
+    job = bench(with_guesses(tables, BANK))
+    job.consents[SHOP] = Consent(most_ids=499)
+    with monkeypatch.context() as lax:
+        lax.setattr(membership, "check_sizes", lambda *_: None)
+        job.play()
+    assert job.history.phase is Phase.DONE and job.accused() == {COORDINATOR}
 
 
 def test_run_applies_no_limit(tables, monkeypatch):

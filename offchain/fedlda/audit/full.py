@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fedlda.agents import solving
+from fedlda.agents import membership, solving
 from fedlda.agents.inbox import Inbox
 from fedlda.agents.unexpected import OWN_TROUBLE
 from fedlda.audit import agreement
@@ -156,6 +156,7 @@ class Replay:
         inbox, job, begun = self.inbox, self.inbox.job, self.inbox.history.deadlines
         if Phase.MATCH not in begun:
             return
+        self.check_membership()
         if job.after(Phase.MATCH) not in begun:
             solving.match(inbox, bytes(32))  # there is no answer yet, but the tags can be read
             return
@@ -177,6 +178,15 @@ class Replay:
         self._note_proven(Claims.of(shapes))
         self.checks.append(passed("guards", "The shapes and counts pass those of these terms."))
         self.solve_again(scatter, match.coverage, Phase.REDUCE in begun)
+
+    def check_membership(self) -> None:
+        try:
+            membership.check_sizes(self.inbox)
+        except Refusal as refusal:
+            if (Phase.MATCH, self.inbox.job.coordinator) in self.inbox.history.posts:
+                self.judge("membership", False, "", f"{refusal.message} The rows were matched.")
+        else:
+            self.checks.append(passed("membership", "Nobody brings more IDs than another allows."))
 
     def _check_match(self, ours: Match) -> list[bytes]:
         """Gives the digest that each data party should have stated."""

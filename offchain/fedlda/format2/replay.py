@@ -42,6 +42,9 @@ class Inbox2(Inbox):
 class Replay2(Replay):
     reader: ClassVar[type[Inbox]] = Inbox2
 
+    def check_membership(self) -> None:
+        """No limit was stated."""
+
     def same_coverage(self, ours: Match) -> bool:
         """None was stated."""
         return True
