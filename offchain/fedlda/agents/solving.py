@@ -9,6 +9,7 @@ from fedlda.agents.inbox import Inbox
 from fedlda.agents.spans import Span, spans_of
 from fedlda.compute.executor import Executor
 from fedlda.compute.tuning import TUNING
+from fedlda.crypto.keys import derive
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.ring import add_up
 from fedlda.protocol import guards, matching, solve, unmask
@@ -71,8 +72,10 @@ def scatter(inbox: Inbox, executor: Executor) -> Scatter:
 def solution(
     inbox: Inbox, found: Scatter, coverage: Sequence[float], noise_seed: bytes
 ) -> Solution:
+    # The coordinator committed to its seed before it saw the other, so it could not shop for noise.
+    seed = derive(noise_seed, "noise", found.label_seed)
     with TUNING.dense_algebra(len(found.products)):
-        return solve.solve(inbox.shapes, found, coverage, noise_seed)
+        return solve.solve(inbox.shapes, found, coverage, seed)
 
 
 def multiply_span(plan: Unmasking, readers: Sequence[SectionReader], span: Span) -> MaskedProducts:

@@ -120,6 +120,7 @@ class Scatter:
     folds: list[Floats]  # the B_k of each party that has columns
     standardising: Standardising
     digest: bytes  # of the exact sums, which are the same on every machine
+    label_seed: bytes = b""  # the initiator opened it with its sums
 
     @cached_property
     def moments(self) -> Moments:
@@ -184,6 +185,7 @@ def unmask(job: Job, plan: Unmasking, sent: Submitted, terms: MaskedProducts) ->
         [ring.signed(blocks) / ring.length**2 for blocks in folds.values()],
         Standardising(root, sum(shapes.columns)),
         commit("scatter", job.id, *map(messages.view, exact)),
+        opening.seed,
     )
     _check_possible(shapes, scatter.moments)
     return scatter
