@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fedlda.maths.arrays import Floats, Number, Ring
+from fedlda.maths.arrays import Floats, Number, Ring, stack
 
 Sum = TypeVar("Sum")
 
@@ -49,6 +49,12 @@ class Arithmetic:
     def signed(self, values: Ring) -> NDArray[np.int64]:
         spare = 64 - self.bits
         return values.view(np.int64) << spare >> spare
+
+    def in_squares(self, folds: Ring) -> Floats:
+        """Each fold's products, where a column's square is 1. Together they can be large."""
+        return stack(
+            (self.signed(fold)[None] / self.length**2 for fold in folds), np.empty(folds.shape)
+        )
 
     def equal(self, a: Ring, b: Ring) -> bool:
         return not self.signed(a - b).any()

@@ -206,11 +206,12 @@ def check_true(
 def check_range(claim: Claim, gram: Ring) -> None:
     """Check 2: a party's folds add up to the identity. That rests on its own word alone."""
     ring, owners = claim.ring, tuple(claim.widths)
-    blocks = ring.signed(gram) / ring.length**2
+    blocks = ring.in_squares(gram)
     excess = blocks.sum(axis=0) - np.eye(blocks.shape[1])
     # The Frobenius norm is quick, and bounds the spectral norm.
     near = np.linalg.norm(excess) <= _SLACK or np.linalg.norm(excess, 2) <= _SLACK
-    if not near or np.abs(blocks).max() > 1 + _SLACK or not ring.equal(gram, gram.mT):
+    small = max(blocks.max(), -blocks.min()) <= 1 + _SLACK
+    if not (near and small and all(ring.equal(fold, fold.T) for fold in gram)):
         raise MemberFault(owners, Reason.OWN_BLOCK, "the columns that it reports are not white")
 
 

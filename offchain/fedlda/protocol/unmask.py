@@ -182,7 +182,7 @@ def unmask(job: Job, plan: Unmasking, sent: Submitted, terms: MaskedProducts) ->
         ring.signed(products) / ring.length**2,
         ring.signed(class_sums) / ring.length,
         counts.astype(np.int64),
-        [ring.signed(blocks) / ring.length**2 for blocks in folds.values()],
+        list(map(ring.in_squares, folds.values())),
         Standardising(root, sum(shapes.columns)),
         commit("scatter", job.id, *map(messages.view, exact)),
         opening.seed,
