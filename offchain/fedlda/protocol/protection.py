@@ -14,6 +14,7 @@ import numpy as np
 from fedlda.crypto.keys import derive, gaussian
 from fedlda.maths.arrays import Floats
 from fedlda.maths.budget import mu_of
+from fedlda.maths.lda import is_above
 from fedlda.protocol.unmask import Scatter
 
 SUMS_SHARE = 15 / 16  # of mu squared; the counts take the rest
@@ -24,6 +25,8 @@ def envelope(folds: Floats) -> Floats:
     """A matrix above each fold's block, and so above x x' for each of the party's rows x."""
     above: Floats = folds.mean(axis=0)
     for fold in folds:
+        if is_above(above - fold, 0):  # as it is for most of the later folds
+            continue
         excess, vectors = np.linalg.eigh(fold - above)
         lifted = vectors[:, excess > 0] * np.sqrt(excess[excess > 0])
         above += lifted @ lifted.T
