@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
+import benchmark_live
 import nodes
 from consortium import AUDITOR, FEDLDA, ROLES, Consortium
 from timing import Contender, Figure, Running, command, once, race
@@ -292,8 +293,13 @@ def commands(folder: Path, rows: int, repeats: int) -> None:
     print(f"\nShapley values of 16 parties of 8 columns: {time.perf_counter() - began:.2f} s.")
 
 
+def live(folder: Path, rows: int, repeats: int) -> None:
+    benchmark_live.live(folder, make_tables(folder, rows), repeats)
+
+
 SUITES: dict[str, Callable[[Path, int, int], None]] = {
     "headline": headline,
+    "live": live,
     "rehearsal": rehearsal,
     "scale": scale,
     "processes": processes,

@@ -170,6 +170,13 @@ class Consortium:
                     time.sleep(0.05)
             yield running
 
+    def lead_training(self, files: Sequence[Path], *terms: str) -> Path:
+        """With standing members, on the benchmark's tables. Gives the bank's audited folder."""
+        job = self.create(*terms)
+        self.ask(0, *self.arguments(job, 0, files, "id", "label"))
+        self.await_verdict(job, seconds=600)
+        return self.out(job, 0)
+
     def await_verdict(self, job: object, seconds: float = 120) -> Path:
         """Gives the standing auditor's certificate."""
         give_up = time.monotonic() + seconds
