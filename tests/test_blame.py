@@ -20,7 +20,7 @@ def test_a_lying_witness_that_complains_first_is_named_too(bench, monkeypatch):
             job.ledger.complain(job.accounts[SHOP], job.history.job, [BANK], Reason.OWN_BLOCK)
         return honest(*given)
 
-    corrupt(monkeypatch, SHOP, *changed("N F0"))
+    corrupt(monkeypatch, SHOP, *changed("N", "F0"))
     monkeypatch.setattr(solving, "scatter", too_late)
     job.play()
     acting.seat = None
