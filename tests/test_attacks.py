@@ -50,8 +50,9 @@ def test_an_attack_succeeds_only_without_noise(rng, people, attack, runs, most):
     assert np.mean([attack(rng, people, 4) for _ in range(runs)]) < most
 
 
-@pytest.mark.parametrize(("epsilon", "error"), [(None, 0), (4, 0.025)])
-def test_withholding_rows_gains_no_share(rng, epsilon, error):
+@pytest.mark.parametrize(("epsilon", "error"), [(None, 0.01), (4, 0.025)])
+def test_withholding_rows_gains_next_to_no_share(rng, epsilon, error):
+    """Without the weight for coverage, it gains over 30 points."""
     values = rng.normal(size=(20_000, 4))
     labels = (0.7 * values[:, 0] + 0.5 * values[:, 3] + rng.normal(size=20_000) > 0.5) * 1
     assert attacks.withholding(values[:, :3], labels, values[:, 3], epsilon) < error

@@ -1,7 +1,8 @@
 """Phase Solve: each party's share of the separation, weighted by how many people it holds.
 
 Where only the rows common to all are used, a participant could double its worth by withholding the
-people in the middle of its own column. Its weight falls by more than it would gain.
+people in the middle of its own column. The weight cancels that, unless its columns nearly decide
+the label.
 """
 
 from collections.abc import Sequence
