@@ -3,6 +3,7 @@
 import argparse
 import compileall
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -320,6 +321,7 @@ def main() -> None:
     chosen = list(SUITES) if given.suites == ["all"] else given.suites or ["headline"]
     if unknown := set(chosen) - set(SUITES):
         parser.error(f"no suite {unknown.pop()}")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow everyone's BLAS
         os.environ.pop(name, None)
     compileall.compile_dir(nodes.ROOT / "offchain", quiet=1)  # as pip does for the peers
