@@ -87,16 +87,16 @@ class Bench:
     def out(self, seat):
         return self.folder / f"job{self.number}" / f"member{seat}"
 
+    def workplace(self, seat):
+        store = self.stores[seat % len(self.stores)]
+        return Workplace(self.accounts[seat], self.ledger, store, self.executor, Observer())
+
     def act(self, seat):
         acting.seat = seat
-        store = self.stores[seat % len(self.stores)]
-        workplace, account = (
-            Workplace(self.ledger, store, self.executor, Observer()),
-            self.accounts[seat],
-        )
+        workplace = self.workplace(seat)
         if seat >= len(self.frames):
             agent = partial(coordinate, desks=self.desks) if seat == len(self.frames) else observe
-            return agent(workplace, account, self.history, self.out(seat))
+            return agent(workplace, self.history, self.out(seat))
         source = Frame(f"party{seat}", from_pandas(self.frames[seat]))
         options = Options(("id",), None if seat else "y")
         consent = self.consents.get(
@@ -106,16 +106,15 @@ class Bench:
             return self.score(workplace, seat, source, consent)
         table = read_table(source, options, self.executor)
         holding = Holding(table)
-        return train(workplace, account, self.history, lambda: holding, consent, self.out(seat))
+        return train(workplace, self.history, lambda: holding, consent, self.out(seat))
 
     def score(self, workplace, seat, source, consent):
         model, bands = read_scoring_model(self.models[seat])
         table = read_table(source, Options(("id",)).for_model(model), self.executor)
-        account, out = self.accounts[seat], self.out(seat)
+        out = self.out(seat)
         if seat == BANK:
             return score_batch(
                 workplace,
-                account,
                 self.history,
                 model,
                 lambda: table,
@@ -124,13 +123,13 @@ class Bench:
                 self.reasons,
             )
         prepare = cache(partial(make_portfolio, table, model, bands, consent))
-        return list_customers(workplace, account, self.history, model, prepare, consent, out)
+        return list_customers(workplace, self.history, model, prepare, consent, out)
 
     def certify(self):
-        workplace = Workplace(self.ledger, self.stores[0], self.executor, Observer())
-        return audit_to_verdict(
-            workplace, self.accounts[-1], self.history, self.out(len(self.accounts) - 1)
+        workplace = Workplace(
+            self.accounts[-1], self.ledger, self.stores[0], self.executor, Observer()
         )
+        return audit_to_verdict(workplace, self.history, self.out(len(self.accounts) - 1))
 
     def again(self, frames=None, **terms):
         """The next job of the same members."""

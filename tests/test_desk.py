@@ -13,7 +13,6 @@ from fedlda.agents.consent import Consent
 from fedlda.agents.folder import open_folder
 from fedlda.agents.member import Member
 from fedlda.agents.scoring import Listings, send_asks
-from fedlda.agents.workplace import Observer, Workplace
 from fedlda.crypto.tags import cmac_all
 from fedlda.errors import BadPayload, FedldaError, Reason
 from fedlda.jobs.phases import Phase
@@ -35,8 +34,7 @@ class Bank:
         stack.callback(self.withdraw)
         self.others = {s: pool.submit(job.act, s) for s in (SHOP, TELCO, COORDINATOR, AUDITOR)}
         folder = stack.enter_context(open_folder(job.out(BANK), job.history, BANK))
-        workplace = Workplace(job.ledger, job.stores[0], job.executor, Observer())
-        self.member = member = Member(workplace, job.accounts[BANK], job.history, folder)
+        self.member = member = Member(job.workplace(BANK), job.history, folder)
         member.post(Phase.JOIN, lambda _: join.send_key(member.me))
         member.reach(Phase.MASKS)
         self.masks, self.model = member.agree_masks(), read_model(job.models[BANK])

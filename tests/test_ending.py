@@ -6,7 +6,6 @@ from bench import AUDITOR, COORDINATOR, SHOP, TELCO, corrupt
 from fedlda import InputError, JobFailed, ServiceError
 from fedlda.agents.erasure import erasing_secret, recall
 from fedlda.agents.folder import open_folder
-from fedlda.agents.workplace import Observer, Workplace
 from fedlda.audit.certificate import chain_problems
 from fedlda.crypto import cid
 from fedlda.jobs.phases import Phase
@@ -18,8 +17,7 @@ from test_lies import LIES
 
 
 def verdict_on(job):
-    workplace = Workplace(job.ledger, job.stores[0], job.executor, Observer())
-    return audit_to_verdict(workplace, job.accounts[AUDITOR], job.history, job.out(AUDITOR))
+    return audit_to_verdict(job.workplace(AUDITOR), job.history, job.out(AUDITOR))
 
 
 def test_a_wrong_result_gets_a_failing_verdict_that_anyone_can_see(bench, monkeypatch):

@@ -15,7 +15,7 @@ import fedlda
 from bench import BANK, COORDINATOR, SHOP, TELCO, Allowing, corrupt
 from fedlda.agents import lookups
 from fedlda.agents.consent import Consent, Trust
-from fedlda.agents.workplace import Observer, Workplace
+from fedlda.agents.workplace import Observer
 from fedlda.crypto import entries
 from fedlda.encoding.coverage import Coverage
 from fedlda.errors import InputError, Reason, Refusal
@@ -25,7 +25,6 @@ from fedlda.protocol import listing, lookup
 from fedlda.tables.options import Options
 from fedlda.tasks.formats import read_model
 from fedlda.tasks.organisation import hold_data
-from fedlda.tasks.seating import Seated
 from fedlda.wire import messages
 from helpers import fit, in_people_order, people, split, until
 from stored import StoredBench
@@ -293,8 +292,6 @@ def test_a_participant_joins_only_once_its_model_has_passed_its_audit(trained, m
 
 def test_a_scoring_job_refuses_any_model_but_the_trained_one(trained, tmp_path):
     model = read_model(trained.scoring().models[SHOP])
-    workplace = Workplace(trained.ledger, trained.stores[0], trained.executor, Observer())
-    member = Seated(workplace, trained.accounts[SHOP], trained.history, SHOP)
     trust = Trust(*([address] for address in trained.addresses[3:]), trained.addresses[1:3])
     for other in (
         structs.replace(model, seat=TELCO),
@@ -303,7 +300,8 @@ def test_a_scoring_job_refuses_any_model_but_the_trained_one(trained, tmp_path):
         write_json(tmp_path / "model.json", other.stamped())
         with pytest.raises(InputError, match="the chain has another digest"):
             hold_data(
-                member,
+                trained.workplace(SHOP),
+                trained.history,
                 None,
                 Options(("id",)),
                 Consent(trust, joint=True),

@@ -84,8 +84,8 @@ def score(
                 stack.push(lambda _, error, __: _withdraw(ledger, account, job, error))
 
         log = Log()
-        workplace = Workplace(ledger, services.kubo(), executor, log)
-        summary = scoring.score(workplace, account, applicants, choices, folder, on_job)
+        workplace = Workplace(account, ledger, services.kubo(), executor, log)
+        summary = scoring.score_applicants(workplace, applicants, choices, folder, on_job)
         log.notice(summary.describe())
         if not (written := folder / "reduced.parquet").exists():
             raise InputError(f"{folder} has no {written.name}.", "Name a new `out`.")

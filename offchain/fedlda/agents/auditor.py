@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from eth_account.signers.local import LocalAccount
-
 from fedlda.agents.folder import open_folder
 from fedlda.agents.member import Member, seat_of
 from fedlda.agents.workplace import Workplace
@@ -12,10 +10,10 @@ from fedlda.jobs.history import History
 from fedlda.jobs.phases import Phase
 
 
-def observe(workplace: Workplace, account: LocalAccount, history: History, out: Path) -> None:
+def observe(workplace: Workplace, history: History, out: Path) -> None:
     job = history.job
-    with open_folder(out, history, seat_of(job, account.address, "auditor")) as folder:
-        member = Member(workplace, account, history, folder)
+    with open_folder(out, history, seat_of(job, workplace.account.address, "auditor")) as folder:
+        member = Member(workplace, history, folder)
         with member.taking_part():
             for phase in job.turns:
                 member.wait_until(job.after(phase))

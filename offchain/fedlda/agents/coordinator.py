@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from eth_account.signers.local import LocalAccount
-
 from fedlda.agents import collecting, lookups, membership, solving
 from fedlda.agents.desk import Desks, keep_desk
 from fedlda.agents.folder import SUMMARY, open_folder
@@ -20,15 +18,16 @@ from fedlda.wire.sections import Draft
 
 def coordinate(
     workplace: Workplace,
-    account: LocalAccount,
     history: History,
     out: Path,
     desks: Desks | None = None,
 ) -> Summary | None:
     """A scoring job has no summary here. A live one needs the `desks` of a port that is open."""
     job = history.job
-    with open_folder(out, history, seat_of(job, account.address, "coordinator")) as folder:
-        member = Member(workplace, account, history, folder)
+    with open_folder(
+        out, history, seat_of(job, workplace.account.address, "coordinator")
+    ) as folder:
+        member = Member(workplace, history, folder)
         with member.taking_part():
             if job.terms.asks and desks is None:
                 raise Refusal(

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from eth_account.signers.local import LocalAccount
-
 from fedlda.agents import lookups
 from fedlda.agents.consent import Consent
 from fedlda.agents.folder import open_folder
@@ -24,7 +22,6 @@ from fedlda.wire.sections import Draft
 
 def list_customers(
     workplace: Workplace,
-    account: LocalAccount,
     history: History,
     model: Model,
     prepare: Callable[[], Portfolio],
@@ -34,7 +31,7 @@ def list_customers(
     """`prepare` gives the portfolio of the moment. Once we have listed, we need no table."""
     job, seat = history.job, model.seat
     with open_folder(out, history, seat) as folder:
-        member = Member(workplace, account, history, folder, model.digest)
+        member = Member(workplace, history, folder, model.digest)
         name, notices, drift = job.title(seat), list[str](), dict[str, float]()
         if lists := (Phase.TAGS, seat) not in history.posts:
             prepare()  # a file that cannot be read shows before we join

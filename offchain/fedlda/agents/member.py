@@ -3,8 +3,6 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
-from eth_account.signers.local import LocalAccount
-
 from fedlda.agents.folder import Folder, Journalled
 from fedlda.agents.inbox import Inbox
 from fedlda.agents.unexpected import ending_if_unexpected
@@ -39,17 +37,12 @@ class Member:
     def __init__(
         self,
         workplace: Workplace,
-        account: LocalAccount,
         history: History,
         folder: Folder,
         fingerprint: str = "",
     ) -> None:
-        self.workplace, self.folder, self.job, self._account = (
-            workplace,
-            folder,
-            history.job,
-            account,
-        )
+        self.workplace, self.folder, self.job = workplace, folder, history.job
+        self._account = workplace.account
         self.me = folder.identity(fingerprint)
         timeout = self.job.terms.timeout
         # A missing or slow payload must leave us time to complain before we are late ourselves.

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from eth_account.signers.local import LocalAccount
 
 from fedlda.agents import lookups, passes
 from fedlda.agents.folder import open_folder
@@ -107,7 +106,6 @@ def origin_columns(job: Job, model: Model, rows: int) -> list[pl.Series]:
 
 def score_batch(
     workplace: Workplace,
-    account: LocalAccount,
     history: History,
     model: Model,
     read: Callable[[], Table],
@@ -119,7 +117,7 @@ def score_batch(
     with open_folder(out, history, INITIATOR) as folder:
         table, notices = read(), list[str]()
         fingerprint = commit("scoring input", table.fingerprint, model.digest).hex()
-        member = Member(workplace, account, history, folder, fingerprint)
+        member = Member(workplace, history, folder, fingerprint)
 
         def tell(*said: str) -> None:
             notices.extend(said)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from eth_account.signers.local import LocalAccount
 from msgspec import structs
 
 from fedlda.agents import passes
@@ -58,13 +57,12 @@ class Outcome:
 
 def train(
     workplace: Workplace,
-    account: LocalAccount,
     history: History,
     read: Callable[[], Holding],
     consent: Consent,
     out: Path,
 ) -> Outcome:
-    terms, seat = history.job.terms, history.job.members.index(account.address)
+    terms, seat = history.job.terms, workplace.seat_in(history.job)
     with open_folder(out, history, seat) as folder:
         holding, held_out = read(), None
         table = holding.table
@@ -74,7 +72,7 @@ def train(
             held_out = HoldOut.of(table, terms.holdout, holding.recency)
         marks = held_out.marks.tobytes() if held_out else b""
         fingerprint = commit("training input", table.fingerprint, table.options.curves, marks)
-        member = Member(workplace, account, history, folder, fingerprint.hex())
+        member = Member(workplace, history, folder, fingerprint.hex())
         return _Training(Party(member, table, consent), held_out).run()
 
 

@@ -1,4 +1,4 @@
-"""What an agent works with."""
+"""What one member's agents work with, in any job."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING
 
 from fedlda.compute.executor import Executor, Output, untracked
 from fedlda.jobs.history import History
+from fedlda.jobs.job import Job
 from fedlda.store.blocks import BlockStore
 
 if TYPE_CHECKING:
+    from eth_account.signers.local import LocalAccount
+
     from fedlda.ledger.ledger import Ledger
 
 
@@ -29,9 +32,13 @@ class Observer:
         return untracked(results, total, label)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Workplace:
+    account: "LocalAccount"
     ledger: "Ledger"
     store: BlockStore
     executor: Executor
     observer: Observer
+
+    def seat_in(self, job: Job) -> int:
+        return job.members.index(self.account.address)

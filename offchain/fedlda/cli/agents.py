@@ -11,7 +11,8 @@ from fedlda.cli.output import say
 from fedlda.errors import InputError, JobFailed
 
 if TYPE_CHECKING:
-    from fedlda.tasks.seating import Seated
+    from fedlda.agents.workplace import Workplace
+    from fedlda.jobs.history import History
 
 _member = flags.together(
     flags.out, flags.on_contract, flags.from_environment(flags.ipfs), flags.scheduler
@@ -39,7 +40,9 @@ _data_party = flags.together(
 )
 
 
-def _seated(role: str, given: dict[str, Any]) -> AbstractContextManager["Seated"]:
+def _seated(
+    role: str, given: dict[str, Any]
+) -> AbstractContextManager[tuple["Workplace", "History"]]:
     from fedlda.cli.console import Console
     from fedlda.tasks.seating import seated
 
@@ -54,9 +57,10 @@ def _hold_data(role: str, given: dict[str, Any]) -> None:
     consent = flags.consent_of(given)
     file = given["file"]
     reading = options_for_one(file, given["ids"], given.get("label"), flags.file_options_of(given))
-    with _seated(role, given) as member:
-        places = given["out"], given["model"], given.get("holdout_by")
-        say(hold_data(member, file, reading, consent, *places).describe())
+    with _seated(role, given) as (workplace, history):
+        out, model, holdout_by = given["out"], given["model"], given.get("holdout_by")
+        summary = hold_data(workplace, history, file, reading, consent, out, model, holdout_by)
+    say(summary.describe())
 
 
 @click.command()
@@ -89,8 +93,8 @@ def coordinator(out: Path, **given: Any) -> None:
     """Match the rows and solve, without seeing any."""
     from fedlda.agents.coordinator import coordinate
 
-    with _seated("coordinator", given) as member:
-        summary = coordinate(member.workplace, member.account, member.history, out)
+    with _seated("coordinator", given) as (workplace, history):
+        summary = coordinate(workplace, history, out)
     say(summary.describe() if summary else f"Job {given['job']} is Done.")
 
 
@@ -101,9 +105,9 @@ def auditor(out: Path, **given: Any) -> None:
     from fedlda.audit.certificate import CERTIFICATE
     from fedlda.tasks.certifying import audit_to_verdict
 
-    with _seated("auditor", given) as member:
-        certificate = audit_to_verdict(member.workplace, member.account, member.history, out)
-        ended = member.workplace.ledger.history(given["job"])
+    with _seated("auditor", given) as (workplace, history):
+        certificate = audit_to_verdict(workplace, history, out)
+        ended = workplace.ledger.history(given["job"])
     say(f"{certificate.describe()}\nCertificate: {out / CERTIFICATE}")
     if certificate.verdict != "pass":
         raise JobFailed(f"{ended.describe()} It did not pass its audit.")

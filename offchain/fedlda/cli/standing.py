@@ -108,9 +108,10 @@ def score(model: Path, file: Path, out: Path, **given: Any) -> None:
             model, file, options, executor, given["accept_drift"], given["reasons"]
         )
         services = scoring.on_contract_of(applicants.model, flags.services_of(given))
-        workplace = Workplace(services.ledger().verified(), services.kubo(), executor, console)
-        workplace.ledger.history(applicants.model.job)  # read ahead while the key still opens
-        summary = scoring.score(workplace, unlocking.result(), applicants, choices, out)
+        ledger, store = services.ledger().verified(), services.kubo()
+        ledger.history(applicants.model.job)  # read ahead while the key still opens
+        workplace = Workplace(unlocking.result(), ledger, store, executor, console)
+        summary = scoring.score_applicants(workplace, applicants, choices, out)
     say(summary.describe())
     if unscored := scoring.describe_unscored(summary, applicants.table):
         say(unscored)

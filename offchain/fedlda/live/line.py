@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 import aiohttp
 import numpy as np
-from eth_account.signers.local import LocalAccount
 from msgspec.structs import replace
 
 from fedlda.agents.member import Member
@@ -51,11 +50,9 @@ class Link:
 class Line:
     """Only the port's thread asks. The job's own thread may `shut` it."""
 
-    def __init__(
-        self, member: Member, account: LocalAccount, form: Form, listings: Listings, tag_key: bytes
-    ) -> None:
+    def __init__(self, member: Member, form: Form, listings: Listings, tag_key: bytes) -> None:
         self.job, self.form, self.listings, self.tag_key = member.job, form, listings, tag_key
-        self.card, self._account = form.card(listings.partners), account
+        self.card, self._account = form.card(listings.partners), member.workplace.account
         self._channel = Channel.of(member.me, member.inbox.keys())
         self.listed_at = [member.history.posts[Phase.TAGS, s].time for s in self.job.participants]
         self.opened_at = member.history.deadlines[Phase.MATCH] - self.job.terms.timeout

@@ -47,7 +47,7 @@ class LiveJob:
             except InputError as error:  # such as a damaged folder, which must not bar the next job
                 log(f"Job {self.number}: We cannot go on with it. {error.message}")
                 job = ledger.history(self.number).job
-                ledger.complain(station.account, job, (), Reason.OWN_DATA)
+                ledger.complain(station.workplace.account, job, (), Reason.OWN_DATA)
             self._shut()
             history = ledger.history(self.number)
             log(history.describe())
@@ -63,7 +63,7 @@ class LiveJob:
     def _take_part(self, history: History) -> None:
         station, model = self._station, self.form.model
         with open_folder(self._out, history, INITIATOR) as folder:
-            member = Member(station.workplace, station.account, history, folder, model.digest)
+            member = Member(station.workplace, history, folder, model.digest)
             self.is_past = history.stage > Phase.MATCH or not history.running
             with member.taking_part():
                 masks = member.agree_masks()
@@ -80,7 +80,7 @@ class LiveJob:
                 member.post(Phase.CLOSE, lambda _: parts.confirm(model))
 
     def _open(self, member: Member, listings: Listings, tag_key: bytes) -> Line:
-        line = Line(member, self._station.account, self.form, listings, tag_key)
+        line = Line(member, self.form, listings, tag_key)
         known = dict(self._record.answers(self.number))
         line.count(
             known, lookup.read_answers(listings.headers, len(known), b"".join(known.values()))

@@ -55,7 +55,7 @@ class Renewal:
 
     def renew(self, settings: Settings) -> None:
         """At once, and with these from now on."""
-        trained_job(self._ledger, self._station.account, settings.form.model)
+        trained_job(self._ledger, self._station.workplace.account, settings.form.model)
         self._settings, self._pause, self._not_before = settings, 0, 0.0
         self._stale = max((job.number for job in self._jobs if not job.is_opening), default=0)
 
@@ -69,7 +69,9 @@ class Renewal:
         if job := self._opening:
             if job.form.model != self._settings.form.model:  # it may wait for days, to no purpose
                 history = self._ledger.history(job.number)
-                self._ledger.complain(self._station.account, history.job, (), Reason.OTHER)
+                self._ledger.complain(
+                    self._station.workplace.account, history.job, (), Reason.OTHER
+                )
         elif time.monotonic() >= self._not_before and self._is_due():
             try:
                 self._create()
@@ -102,7 +104,7 @@ class Renewal:
         playing = {job.number for job in self._jobs}
         for begun in self._record.unfinished():
             if begun.number is None:
-                initiator = self._station.account.address
+                initiator = self._station.workplace.account.address
                 if not (found := created_with(self._ledger, initiator, begun.nonce, begun.since)):
                     self._record.finish(begun)
                     continue
@@ -113,7 +115,7 @@ class Renewal:
         self._knows_all = True
 
     def _create(self) -> None:
-        ledger, account, settings = self._ledger, self._station.account, self._settings
+        ledger, account, settings = self._ledger, self._station.workplace.account, self._settings
         scoring, trained = settings.scoring, trained_job(ledger, account, settings.form.model)
         begun = Begun(secrets.token_hex(NONCE_BYTES), trained.now, settings.form.model)
         job = trained.job

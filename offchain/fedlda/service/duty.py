@@ -4,8 +4,6 @@ from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from eth_account.signers.local import LocalAccount
-
 from fedlda.agents.coordinator import coordinate
 from fedlda.agents.desk import Desks
 from fedlda.agents.erasure import erase_if_ended
@@ -28,7 +26,6 @@ from fedlda.tables.table import Table
 from fedlda.tasks.certifying import audit_to_verdict
 from fedlda.tasks.formats import read_scoring_model
 from fedlda.tasks.organisation import hold_data
-from fedlda.tasks.seating import Seated
 
 _LONGEST_RETRY_DAYS = 30
 
@@ -38,7 +35,6 @@ class Station:
     """What all of a service's jobs share."""
 
     config: Config
-    account: LocalAccount
     workplace: Workplace
     book: Book
     feed: Feed | None
@@ -58,7 +54,7 @@ class Station:
 class Duty:
     def __init__(self, station: Station, history: History) -> None:
         job, self.running = history.job, history.running  # as far as we have seen
-        self.station, self.job, self.seat = station, job, job.members.index(station.account.address)
+        self.station, self.job, self.seat = station, job, station.workplace.seat_in(job)
         self.role, self.out = job.role(self.seat), station.folder(job.number)
         self.refusal: Refusal | None = None
         self._table: Table | None = None
@@ -115,7 +111,7 @@ class Duty:
             self._end(ledger, self.refusal)
         history = ledger.history(self.job.number)
         if history.running:  # our folder records an end that a reorganisation has undone
-            history = ledger.complain(self.station.account, self.job, (), Reason.OWN_DATA)
+            history = ledger.complain(self.station.workplace.account, self.job, (), Reason.OWN_DATA)
         self._finish(history)
 
     def _play(self, ledger: Ledger) -> Refusal | None:
@@ -141,19 +137,19 @@ class Duty:
         return None
 
     def _take_part(self, workplace: Workplace, history: History) -> None:
-        station, account = self.station, self.station.account
+        station = self.station
         if self.role == "coordinator":
-            coordinate(workplace, account, history, self.out, station.desks)
+            coordinate(workplace, history, self.out, station.desks)
         elif self.role == "auditor":
-            certificate = audit_to_verdict(workplace, account, history, self.out)
+            certificate = audit_to_verdict(workplace, history, self.out)
             self.log(f"Our verdict is {certificate.verdict}.")
         else:
             table = station.config.table
             assert table and station.feed
             consent = replace(station.config.consent, quota=station.quota(self.job))
-            member = Seated(workplace, account, history, self.seat)
             hold_data(
-                member,
+                workplace,
+                history,
                 table.file,
                 table.options,
                 consent,
@@ -170,7 +166,7 @@ class Duty:
         return copy(self._table)
 
     def _end(self, ledger: Ledger, refusal: Refusal) -> None:
-        job, account = self.job, self.station.account
+        job, account = self.job, self.station.workplace.account
         self.log(f"We cannot take part ({refusal.reason.name.lower()}). {refusal.message}")
         posts = ledger.history(job.number).posts
         turns = [phase for phase in job.turns if self.seat in job.due(phase)]

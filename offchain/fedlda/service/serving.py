@@ -75,8 +75,8 @@ def open_station(
         key = derive(account.key, "known IDs")
         feed = Feed(shelf, config.table.options, config.consent, book, key)
     # The agents' notices can name a value, so they go to each job's summary and not to the log.
-    workplace = Workplace(ledger, store, executor, Observer())
-    check_continuity(station := Station(config, account, workplace, book, feed, stopping))
+    workplace = Workplace(account, ledger, store, executor, Observer())
+    check_continuity(station := Station(config, workplace, book, feed, stopping))
     return station
 
 
@@ -90,8 +90,8 @@ def go_round(station: Station, role: str, rounds: Rounds, whom: str = "") -> Non
         for name, (step, seconds) in rounds.items()
     ]
     log(
-        f"Serving as {role} {station.account.address}, on contract {ledger.address} of chain "
-        f"{ledger.chain.id}{whom}."
+        f"Serving as {role} {station.workplace.account.address}, on contract {ledger.address} "
+        f"of chain {ledger.chain.id}{whom}."
     )
     for thread in threads:
         thread.start()

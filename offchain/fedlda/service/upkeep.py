@@ -50,7 +50,7 @@ def unpin_old(station: Station, store: KuboStore) -> None:
             book.keep_pinned(number, now + min((now - ended) / 10, DAY))
             continue
         try:
-            seat = history.job.members.index(station.account.address)
+            seat = station.workplace.seat_in(history.job)
             erase_if_ended(history, seat, station.folder(number))
         except InputError as error:  # a damaged folder must not hold up the other jobs
             log(f"Job {number}: Our secret for it is not erased. {error.message}")

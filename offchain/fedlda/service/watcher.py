@@ -109,7 +109,7 @@ class Watcher:
             slot.next_check = now + margin(duty.job)
         elif ledger.stands_at(history):  # if not, our post may only lack its confirmations
             duty.log(f"We cannot make the deadline of {history.stage.title}, so we end the job.")
-            ledger.complain(self._station.account, duty.job, (), Reason.OTHER)
+            ledger.complain(self._station.workplace.account, duty.job, (), Reason.OTHER)
             ledger.forget(duty.job.number)
 
     def join(self) -> None:
@@ -136,9 +136,9 @@ class Watcher:
     def _is_ours(self, history: History) -> bool:
         """Whether there is anything for us to do in a job that is new to the book."""
         station, job = self._station, history.job
-        if station.account.address not in job.members[INITIATOR + 1 :]:
+        if station.workplace.account.address not in job.members[INITIATOR + 1 :]:
             return False
-        seat = job.members.index(station.account.address)
+        seat = station.workplace.seat_in(job)
         if not history.joined(seat):
             return history.running or station.has_begun(job.number)
         if seat in job.participants:

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from eth_account.signers.local import LocalAccount
-
 from fedlda.agents.auditor import observe
 from fedlda.agents.workplace import Workplace
 from fedlda.audit.certificate import CERTIFICATE, Certificate, certify
@@ -13,23 +11,19 @@ from fedlda.jobs.history import History
 from fedlda.tasks.auditing import audit_job
 
 
-def audit_to_verdict(
-    workplace: Workplace, account: LocalAccount, history: History, out: Path
-) -> Certificate:
+def audit_to_verdict(workplace: Workplace, history: History, out: Path) -> Certificate:
     try:
-        observe(workplace, account, history, out)
+        observe(workplace, history, out)
     except Unexpected:
-        _give_verdict(workplace, account, history.job.number, out)
+        _give_verdict(workplace, history.job.number, out)
         raise
     except JobFailed:
         pass  # a job that failed is audited too
-    return _give_verdict(workplace, account, history.job.number, out)
+    return _give_verdict(workplace, history.job.number, out)
 
 
-def _give_verdict(
-    workplace: Workplace, account: LocalAccount, number: int, out: Path
-) -> Certificate:
-    ledger, path = workplace.ledger, out / CERTIFICATE
+def _give_verdict(workplace: Workplace, number: int, out: Path) -> Certificate:
+    account, ledger, path = workplace.account, workplace.ledger, out / CERTIFICATE
     history = ledger.history(number)
     if not path.exists():
         if history.verdict:

@@ -12,9 +12,12 @@ from fedlda.agents.listing import list_customers
 from fedlda.agents.portfolio import Portfolio, check_reasons, make_portfolio
 from fedlda.agents.scoring import score_batch
 from fedlda.agents.training import Holding, train
+from fedlda.agents.workplace import Workplace
 from fedlda.encoding.bands import Bands
 from fedlda.encoding.model import Model
 from fedlda.errors import InputError, Reason, Refusal
+from fedlda.jobs.history import History
+from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR
 from fedlda.report.scoring_summary import ScoringSummary
 from fedlda.report.summary import Summary
@@ -23,11 +26,11 @@ from fedlda.tables.sources import rereadable
 from fedlda.tables.table import Table, read_table
 from fedlda.tasks.formats import read_scoring_model
 from fedlda.tasks.recency import read_recency
-from fedlda.tasks.seating import Seated
 
 
 def hold_data(
-    member: Seated,
+    workplace: Workplace,
+    history: History,
     file: Path,
     options: Options,
     consent: Consent,
@@ -38,12 +41,12 @@ def hold_data(
     portfolio: Callable[[Model, Bands], Portfolio] | None = None,
 ) -> Summary | ScoringSummary:
     """`read` and `portfolio` are for a caller that keeps them between jobs."""
-    workplace, account, history = member.workplace, member.account, member.history
-    job, read = history.job, read or partial(read_table, file, executor=workplace.executor)
-    if ended := recall(history, member.seat, out):
+    job, seat = history.job, workplace.seat_in(history.job)
+    read = read or partial(read_table, file, executor=workplace.executor)
+    if ended := recall(history, seat, out):
         return ended
-    consent.check(job, member.seat)
-    erasing = erasing_secret(workplace.ledger, history, member.seat, out)
+    consent.check(job, seat)
+    erasing = erasing_secret(workplace.ledger, history, seat, out)
     options = replace(options, exact_ids=job.terms.exact_ids)
     if job.terms.scores:
         if not model:
@@ -51,7 +54,7 @@ def hold_data(
                 f"Job {job.number} scores new rows.", "Pass the trained job's `model`."
             )
         saved, bands = read_scoring_model(model / MODEL)
-        _check_model(member, saved)
+        _check_model(workplace, job, saved)
         new_rows = partial(read, options.for_model(saved))
 
         @cache
@@ -62,13 +65,11 @@ def hold_data(
 
         prepare = partial(portfolio, saved, bands) if portfolio and bands else own_portfolio
         with erasing:
-            if member.seat != INITIATOR:
-                return list_customers(workplace, account, history, saved, prepare, consent, out)
-            return score_batch(
-                workplace, account, history, saved, new_rows, out, consent.accept_drift
-            )
+            if seat != INITIATOR:
+                return list_customers(workplace, history, saved, prepare, consent, out)
+            return score_batch(workplace, history, saved, new_rows, out, consent.accept_drift)
 
-    if model or (member.seat == INITIATOR and not options.label):
+    if model or (seat == INITIATOR and not options.label):
         hint = "The initiator passes `label`, and nobody passes `model`."
         raise InputError(f"Job {job.number} trains a model.", hint)
     if consent.joint and not job.terms.joint:
@@ -80,13 +81,13 @@ def hold_data(
         return Holding(table, read_recency(source, table, job.terms, holdout_by))
 
     with erasing:
-        return train(workplace, account, history, bring, consent, out).summary
+        return train(workplace, history, bring, consent, out).summary
 
 
-def _check_model(member: Seated, model: Model) -> None:
+def _check_model(workplace: Workplace, job: Job, model: Model) -> None:
     """Before joining, so that the job waits while the trouble is mended."""
-    job, ledger = member.history.job, member.workplace.ledger
-    if model.salted_digest() != ledger.model_digest(job.terms.scores or 0, member.account.address):
+    confirmed = workplace.ledger.model_digest(job.terms.scores or 0, workplace.account.address)
+    if model.salted_digest() != confirmed:
         raise Refusal(
             Reason.MODEL,
             f"The model is not this member's from job {job.terms.scores}: the chain has another "
@@ -95,5 +96,5 @@ def _check_model(member: Seated, model: Model) -> None:
         )
     if job.terms.keep_unmatched != model.keep_unmatched:
         raise Refusal(Reason.POLICY, f"Job {job.number} and its model differ in `keep_unmatched`.")
-    if job.terms.asks and member.seat == INITIATOR:
+    if job.terms.asks and workplace.seat_in(job) == INITIATOR:
         raise InputError(f"Job {job.number} is live, so only `fedlda serve` plays its initiator.")

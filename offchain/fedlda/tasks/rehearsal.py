@@ -83,20 +83,20 @@ def rehearse(
     if not kubo:
         (out / STORE).mkdir()
     store = kubo or FolderStore((out / STORE).resolve(), private=True)
-    workplace = Workplace(ledger, store, executor, observer)
+    workplaces = [Workplace(account, ledger, store, executor, observer) for account in accounts]
 
     # Every file is the operator's.
     consent = Consent(holdout=1, accept_exposure=terms.accept_exposure, most_ids=MAX_ROWS)
 
-    def party(holding: Holding, account: LocalAccount) -> Outcome:
+    def party(holding: Holding, workplace: Workplace) -> Outcome:
         folder = member_folder(out, holding.table.name)
-        with erasing_secret(ledger, history, addresses.index(account.address), folder):
-            return train(workplace, account, history, lambda: holding, consent, folder)
+        with erasing_secret(ledger, history, workplace.seat_in(history.job), folder):
+            return train(workplace, history, lambda: holding, consent, folder)
 
     agents: list[Callable[[], Any]] = [
-        *(partial(party, *pair) for pair in zip(holdings, accounts, strict=False)),
-        partial(coordinate, workplace, accounts[-2], history, member_folder(out, CHECKERS[0])),
-        partial(observe, workplace, accounts[-1], history, member_folder(out, CHECKERS[1])),
+        *(partial(party, *pair) for pair in zip(holdings, workplaces, strict=False)),
+        partial(coordinate, workplaces[-2], history, member_folder(out, CHECKERS[0])),
+        partial(observe, workplaces[-1], history, member_folder(out, CHECKERS[1])),
     ]
     guarded = [
         ending_if_unexpected(ledger, account, history.job)(agent)

@@ -115,9 +115,8 @@ def on_contract_of(model: Model, services: Services) -> Services:
     return replace(services, contract=model.contract)
 
 
-def score(
+def score_applicants(
     workplace: Workplace,
-    account: LocalAccount,
     applicants: Applicants,
     choices: Choices,
     out: Path,
@@ -125,7 +124,7 @@ def score(
 ) -> ScoringSummary:
     """Run again with the same `out`, it resumes the same job."""
     ledger, model, table = workplace.ledger, applicants.model, applicants.table
-    history = _resumed(ledger, applicants, out) or _begun(ledger, account, applicants, choices, out)
+    history = _resumed(ledger, applicants, out) or _begun(workplace, applicants, choices, out)
     job = history.job
     on_job(job)
     workplace.observer.notice(f"Job {job.number} of contract {job.contract}.")
@@ -135,7 +134,6 @@ def score(
         with erasing_secret(ledger, history, INITIATOR, out):
             return scoring.score_batch(
                 workplace,
-                account,
                 history,
                 model,
                 lambda: table,
@@ -178,9 +176,8 @@ def _resumed(ledger: Ledger, applicants: Applicants, out: Path) -> History | Non
     return history
 
 
-def _begun(
-    ledger: Ledger, account: LocalAccount, applicants: Applicants, choices: Choices, out: Path
-) -> History:
+def _begun(workplace: Workplace, applicants: Applicants, choices: Choices, out: Path) -> History:
+    account, ledger = workplace.account, workplace.ledger
     trained = trained_job(ledger, account, applicants.model)
     job, asked = trained.job, Terms(joint=True, scores=trained.job.number, timeout=choices.timeout)
     participants = [job.members[seat] for seat in job.participants]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from eth_account.signers.local import LocalAccount
 
@@ -15,18 +14,10 @@ from fedlda.jobs.phases import Phase
 from fedlda.tasks.services import Services
 
 
-@dataclass(frozen=True)
-class Seated:
-    workplace: Workplace
-    account: LocalAccount
-    history: History
-    seat: int
-
-
 @contextmanager
 def seated(
     services: Services, account: LocalAccount, number: int, role: str, observer: Observer
-) -> Iterator[Seated]:
+) -> Iterator[tuple[Workplace, History]]:
     """Check the contract and our place in the job, and show what joining would agree to."""
     ledger = services.ledger().verified()
     history = ledger.history(number)
@@ -44,4 +35,4 @@ def seated(
         open_executor(services.scheduler, observer.track) as executor,
         ending_if_unexpected(ledger, account, job),
     ):
-        yield Seated(Workplace(ledger, store, executor, observer), account, history, seat)
+        yield Workplace(account, ledger, store, executor, observer), history
