@@ -16,7 +16,7 @@ from fedlda.agents.inbox import Inbox
 from fedlda.agents.listing import list_customers
 from fedlda.agents.portfolio import make_portfolio
 from fedlda.agents.scoring import score_batch
-from fedlda.agents.training import Holding, train
+from fedlda.agents.training import train
 from fedlda.agents.workplace import Observer, Workplace
 from fedlda.compute import open_executor
 from fedlda.errors import FedldaError, Unexpected
@@ -105,8 +105,7 @@ class Bench:
         if self.terms.scores:
             return self.score(workplace, seat, source, consent)
         table = read_table(source, options, self.executor)
-        holding = Holding(table)
-        return train(workplace, self.history, lambda: holding, consent, self.out(seat))
+        return train(workplace, self.history, lambda: table, consent, self.out(seat))
 
     def score(self, workplace, seat, source, consent):
         model, bands = read_scoring_model(self.models[seat])

@@ -4,33 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedlda.encoding.columns import Column
 from fedlda.errors import counted
-from fedlda.maths.arrays import Flags, Floats, Indices, Ring
+from fedlda.maths.arrays import Flags, Indices, Ring
 from fedlda.protocol import holdout
 from fedlda.tables.people import person_tags
+from fedlda.tables.recency import Recency
 from fedlda.tables.rows import Rows
 from fedlda.tables.table import Table
-
-
-@dataclass(frozen=True, repr=False)
-class Recency:
-    """How late each row of the table is."""
-
-    column: Column
-    values: Floats
-
-    def span(self, rows: Indices) -> str:
-        values = self.values[rows]
-        if np.isnan(values).all():
-            return "blank"
-        first, last = (self._spelled(end(values)) for end in (np.nanmin, np.nanmax))
-        return first if first == last else f"{first} to {last}"
-
-    def _spelled(self, value: float) -> str:
-        if self.column.kind == "date":
-            return str(np.datetime64(int(np.floor(value)), "D"))
-        return f"{value:.15g}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,7 +21,8 @@ class HoldOut:
     recency: Recency | None
 
     @classmethod
-    def of(cls, table: Table, fraction: float, recency: Recency | None) -> "HoldOut":
+    def of(cls, table: Table, fraction: float) -> "HoldOut":
+        recency = table.recency
         person, lots = person_tags(table, holdout.LOTTERY_KEY)
         marks = holdout.choose(fraction, table.usable, lots, recency.values if recency else None)
         return cls(marks, lots, person, recency)

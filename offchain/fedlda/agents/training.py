@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from msgspec import structs
 
-from fedlda.agents import passes
+from fedlda.agents import exchanges, passes
 from fedlda.agents.consent import Consent
+from fedlda.agents.exchanges import Matched
 from fedlda.agents.folder import MODEL, open_folder
-from fedlda.agents.holding_out import HoldOut, Recency
+from fedlda.agents.holding_out import HoldOut
 from fedlda.agents.member import Member
 from fedlda.agents.outputs import Trained, write_findings, write_rows
-from fedlda.agents.party import Matched, Party
 from fedlda.agents.passes import Measured
 from fedlda.agents.workplace import Workplace
 from fedlda.crypto.keys import commit
@@ -41,14 +41,6 @@ from fedlda.wire.sections import Draft
 
 
 @dataclass(frozen=True, repr=False)
-class Holding:
-    """What a data party brings."""
-
-    table: Table
-    recency: Recency | None = None  # the initiator's: the latest rows are held out
-
-
-@dataclass(frozen=True, repr=False)
 class Outcome:
     trained: Trained
     notices: list[str]
@@ -58,43 +50,46 @@ class Outcome:
 def train(
     workplace: Workplace,
     history: History,
-    read: Callable[[], Holding],
+    read: Callable[[], Table],
     consent: Consent,
     out: Path,
 ) -> Outcome:
     terms, seat = history.job.terms, workplace.seat_in(history.job)
     with open_folder(out, history, seat) as folder:
-        holding, held_out = read(), None
-        table = holding.table
+        table, held_out = read(), None
         if seat == INITIATOR:
             guards.check_labels(terms, table.classes)
         if seat == INITIATOR and terms.holdout:
-            held_out = HoldOut.of(table, terms.holdout, holding.recency)
+            held_out = HoldOut.of(table, terms.holdout)
         marks = held_out.marks.tobytes() if held_out else b""
         fingerprint = commit("training input", table.fingerprint, table.options.curves, marks)
         member = Member(workplace, history, folder, fingerprint.hex())
-        return _Training(Party(member, table, consent), held_out).run()
+        return _Training(member, table, consent, held_out).run()
 
 
 class _Training:
-    def __init__(self, party: Party, held_out: HoldOut | None) -> None:
-        self.party, self.held_out = party, held_out
-        self.member, self.table, self.inbox = party.member, party.table, party.member.inbox
-        self.job, self.terms, self.seat = (
-            self.member.job,
-            self.member.job.terms,
-            self.member.me.seat,
-        )
+    def __init__(
+        self, member: Member, table: Table, consent: Consent, held_out: HoldOut | None
+    ) -> None:
+        self.member, self.table, self.consent, self.held_out = member, table, consent, held_out
+        self.inbox, self.job, self.terms = member.inbox, member.job, member.job.terms
+        self.seat, self.leads = member.me.seat, member.me.seat == INITIATOR
+        self.notices: list[str] = []
+
+    def tell(self, *said: str) -> None:
+        self.notices.extend(said)
+        for notice in said:
+            self.member.workplace.observer.warn(f"{self.table.name}: {notice}")
 
     def run(self) -> Outcome:
-        party, trained = self.party, None
-        party.tell(*self.table.notices)
+        trained = None
+        self.tell(*self.table.notices)
         try:
             with self.member.taking_part():
-                matched = party.match(self.held_out.marks if self.held_out else None)
+                matched = self._match()
                 rows = self._training_rows(matched.rows)
                 measured = passes.measure(rows, self.terms)
-                party.tell(*measured.notices)
+                self.tell(*measured.notices)
                 prepared = prepare(
                     self.member.me, measured.standard, measured.axes, len(rows.order)
                 )
@@ -103,16 +98,25 @@ class _Training:
                 self._judge_budget(measured.depth)
                 self._submit(matched, rows, prepared)
                 trained = self._reduce(matched.rows, rows, measured, prepared)
-                if not party.leads:
-                    party.confirm(matched, trained.model, trained.part)
+                if not self.leads:
+                    exchanges.confirm(self.member, matched, trained.model, trained.part)
                 else:
                     trained = self._join_parts(matched, trained)
-                    party.close(trained.model)
+                    model = trained.model
+                    self.member.post(Phase.CLOSE, lambda _: parts.confirm(model))
         except JobFailed:
             if trained:  # a result that we have checked stays ours, disputed or not
                 self._report(trained)
             raise
-        return Outcome(trained, party.notices, self._report(trained))
+        return Outcome(trained, self.notices, self._report(trained))
+
+    def _match(self) -> Matched:
+        marks = self.held_out.marks if self.held_out else None
+        matched = exchanges.match(self.member, self.table, self.consent, marks)
+        said = guards.describe_match(self.terms, self.leads, len(matched.rows), matched.brought)
+        self.notices.append(said)  # every job says this, so it is no warning
+        self.member.workplace.observer.notice(f"{self.table.name}: {said}")
+        return matched
 
     def _training_rows(self, matched: Rows) -> Rows:
         terms, table, training = self.terms, self.table, self.inbox.extent.training
@@ -121,13 +125,13 @@ class _Training:
         same = len(matched.order) == training and classes in (None, matched.classes)
         rows = matched if same else Rows(table, matched.order[:training], classes)
         guards.check_rows(terms, len(rows), int(np.count_nonzero(table.usable)))
-        if not self.party.leads:
-            guards.check_holdout(self.party.consent.holdout, len(matched) - len(rows), len(matched))
+        if not self.leads:
+            guards.check_holdout(self.consent.holdout, len(matched) - len(rows), len(matched))
             return rows
         guards.check_held_rows(terms, len(matched) - len(rows), len(matched))
         guards.check_classes(terms, rows.classes, rows.counts)
         if terms.epsilon is not None and rows.counts.min() < FEW_ROWS:
-            self.party.tell(
+            self.tell(
                 f"Class {rows.classes[rows.counts.argmin()]!r} has only {rows.counts.min()} of the "
                 "rows in use, so what the model says of it is noise."
             )
@@ -136,10 +140,10 @@ class _Training:
     def _state_shape(
         self, matched: Matched, rows: Rows, prepared: Preparation, sources: int
     ) -> None:
-        member, party, digest = self.member, self.party, matched.alignment.digest
+        member, digest = self.member, matched.alignment.digest
 
         def compose(payload: PayloadWriter) -> Draft:
-            if party.leads:
+            if self.leads:
                 passes.seal_labels(member, payload, rows)
             width, columns = prepared.whitening.shape
             folds = count_folds(self.terms, width, rows.known)
@@ -151,16 +155,16 @@ class _Training:
         shapes = self.inbox.shapes
         labels.check_alignment(self.job, digest, shapes)
         guards.check_shapes(shapes)
-        if party.leads:
+        if self.leads:
             guards.check_smallest_class(shapes, rows.counts)
-        elif not party.consent.accept_exposure:
+        elif not self.consent.accept_exposure:
             guards.check_parts(self.job, shapes, [self.seat])
 
     def _judge_budget(self, depth: float) -> None:
         """Only a job that sends bands is stopped. Any other is told what scoring will need."""
-        party, shapes = self.party, self.inbox.shapes
-        if party.leads:
-            party.tell(
+        shapes = self.inbox.shapes
+        if self.leads:
+            self.tell(
                 *(
                     f"Participant {seat} has too few columns to hide the bands of "
                     f"{counted(shapes.components, 'component')}. To score with this model, it will "
@@ -170,12 +174,12 @@ class _Training:
                 )
             )
         elif shapes.widths[self.seat] and self.terms.sends_bands:
-            party.consent.allow_bands(shapes.components, depth)
+            self.consent.allow_bands(shapes.components, depth)
         elif shapes.widths[self.seat]:
             try:
-                replace(party.consent, quota=None).allow_bands(shapes.components, depth)
+                replace(self.consent, quota=None).allow_bands(shapes.components, depth)
             except Refusal as refusal:
-                party.tell(f"This model will not score as things stand. {refusal.message}")
+                self.tell(f"This model will not score as things stand. {refusal.message}")
 
     def _submit(self, matched: Matched, rows: Rows, prepared: Preparation) -> None:
         def compose(payload: PayloadWriter) -> Draft:
@@ -203,7 +207,7 @@ class _Training:
     def _reduce(
         self, rows: Rows, training: Rows, measured: Measured, prepared: Preparation
     ) -> Trained:
-        job, table, inbox, leads = self.job, self.table, self.inbox, self.party.leads
+        job, table, inbox, leads = self.job, self.table, self.inbox, self.leads
         baseline, classifier = self._baseline(training, measured) if leads else None, None
         leaks = column_leaks(training, measured.standard.features) if leads else []
         self.member.reach(Phase.REDUCE)
@@ -259,15 +263,17 @@ class _Training:
     def _store(self, model: Model) -> None:
         """After a restart, the model whose digest we have sent stays, to its last digit."""
         folder = self.member.folder
-        confirmed = folder.journalled(Phase.CLOSE if self.party.leads else Phase.REDUCE)
+        confirmed = folder.journalled(Phase.CLOSE if self.leads else Phase.REDUCE)
         if not (confirmed and (folder.path / MODEL).exists()):
             write_json(folder.path / MODEL, model)
 
     def _join_parts(self, matched: Matched, trained: Trained) -> Trained:
         """Initiator: its model gains the participants' bands, and what their parts show."""
-        model = structs.replace(trained.model, partners=self.party.bands(trained.model.components))
+        model = structs.replace(
+            trained.model, partners=exchanges.bands(self.member, trained.model.components)
+        )
         if self.terms.sends_parts:
-            projected = self.party.gather(matched, model, trained.part, trained.alone)
+            projected = exchanges.gather(self.member, matched, model, trained.part, trained.alone)
             trained = replace(trained, projected=projected)
             if self.terms.joint:
                 self._write_joint(trained, projected)
@@ -296,7 +302,7 @@ class _Training:
 
     def _report(self, trained: Trained) -> Summary:
         history, name = self.member.history, self.table.name
-        result, out, notices = trained.result, self.member.folder.path, self.party.notices
+        result, out, notices = trained.result, self.member.folder.path, self.notices
         worth, columns = result.worth.read(self.job), trained.shapes.columns
         parties = parties_of(history, columns, worth, result.coverage, {self.seat: name})
         return write_findings(out, history, name, trained, parties, {name: trained.model}, notices)

@@ -24,6 +24,7 @@ from fedlda.tables.labels import merge_labels
 from fedlda.tables.options import Options, fold
 from fedlda.tables.pieces import Overview, read_piece
 from fedlda.tables.placeholders import find_placeholders
+from fedlda.tables.recency import Recency
 from fedlda.tables.sources import Piece, Source, name_of, naming, pieces_of
 from fedlda.tables.survey import Findings
 
@@ -45,6 +46,7 @@ class Table:
     usable: Flags  # false for each repeat of a row
     notices: list[str]
     named: dict[str, bool]  # as in `Selection`
+    recency: Recency | None = None  # the initiator's, if its latest rows are to be held out
 
     @cached_property
     def fingerprint(self) -> str:

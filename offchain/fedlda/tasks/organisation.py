@@ -11,7 +11,7 @@ from fedlda.agents.folder import MODEL
 from fedlda.agents.listing import list_customers
 from fedlda.agents.portfolio import Portfolio, check_reasons, make_portfolio
 from fedlda.agents.scoring import score_batch
-from fedlda.agents.training import Holding, train
+from fedlda.agents.training import train
 from fedlda.agents.workplace import Workplace
 from fedlda.encoding.bands import Bands
 from fedlda.encoding.model import Model
@@ -75,10 +75,11 @@ def hold_data(
     if consent.joint and not job.terms.joint:
         workplace.observer.notice("The job was created without `joint`.")
 
-    def bring() -> Holding:
+    def bring() -> Table:
         source = rereadable(file) if holdout_by else file
         table = read(options) if source is file else read_table(source, options, workplace.executor)
-        return Holding(table, read_recency(source, table, job.terms, holdout_by))
+        table.recency = read_recency(source, table, job.terms, holdout_by)
+        return table
 
     with erasing:
         return train(workplace, history, bring, consent, out).summary

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedlda.agents.holding_out import Recency
 from fedlda.errors import InputError
 from fedlda.jobs.terms import Terms
 from fedlda.tables.options import fold
+from fedlda.tables.recency import Recency
 from fedlda.tables.sources import Source
 from fedlda.tables.table import Table, read_table
 

@@ -16,7 +16,7 @@ from fedlda.agents.consent import Consent
 from fedlda.agents.coordinator import coordinate
 from fedlda.agents.erasure import erasing_secret
 from fedlda.agents.outputs import write_findings, write_rows
-from fedlda.agents.training import Holding, Outcome, train
+from fedlda.agents.training import Outcome, train
 from fedlda.agents.unexpected import ending_if_unexpected
 from fedlda.agents.workplace import Observer, Workplace
 from fedlda.compute.executor import Executor
@@ -36,6 +36,7 @@ from fedlda.report.scores import projected_from
 from fedlda.report.summary import Summary
 from fedlda.store.blocks import FolderStore
 from fedlda.tables.rows import Rows
+from fedlda.tables.table import Table
 from fedlda.tasks.audit_run import summary_digest
 from fedlda.tasks.formats import ledger_at
 from fedlda.tasks.run_folder import CHECKERS, INDEX, RECORD, STORE, RunIndex, member_folder
@@ -55,7 +56,7 @@ class Finished:
 
 
 def rehearse(
-    holdings: Sequence[Holding],
+    tables: Sequence[Table],
     out: Path,
     terms: Terms,
     services: Services,
@@ -65,7 +66,7 @@ def rehearse(
     kubo = services.kubo() if services.ipfs else None
     embedded = None if services.rpc else EmbeddedProvider()
     chain = embedded.connect() if embedded else services.chain()
-    names = [holding.table.name for holding in holdings]
+    names = [table.name for table in tables]
     accounts = [new_account() for _ in (*names, *CHECKERS)]
     addresses: list[str] = [account.address for account in accounts]
     _fund(chain, services.payer, addresses)
@@ -77,8 +78,8 @@ def rehearse(
     history = ledger.history(number)
 
     member_folder(out, "").mkdir(parents=True)  # fails if another run has taken the folder since
-    places = services.rpc and shareable(services.rpc), kubo.address if kubo else None
-    index = RunIndex(FORMAT, number, ledger.address, names, addresses, *places)
+    rpc, ipfs = services.rpc and shareable(services.rpc), kubo.address if kubo else None
+    index = RunIndex(FORMAT, number, ledger.address, names, addresses, rpc, ipfs)
     write_json(out / INDEX, index)
     if not kubo:
         (out / STORE).mkdir()
@@ -88,13 +89,13 @@ def rehearse(
     # Every file is the operator's.
     consent = Consent(holdout=1, accept_exposure=terms.accept_exposure, most_ids=MAX_ROWS)
 
-    def party(holding: Holding, workplace: Workplace) -> Outcome:
-        folder = member_folder(out, holding.table.name)
+    def party(table: Table, workplace: Workplace) -> Outcome:
+        folder = member_folder(out, table.name)
         with erasing_secret(ledger, history, workplace.seat_in(history.job), folder):
-            return train(workplace, history, lambda: holding, consent, folder)
+            return train(workplace, history, lambda: table, consent, folder)
 
     agents: list[Callable[[], Any]] = [
-        *(partial(party, *pair) for pair in zip(holdings, workplaces, strict=False)),
+        *(partial(party, *pair) for pair in zip(tables, workplaces, strict=False)),
         partial(coordinate, workplaces[-2], history, member_folder(out, CHECKERS[0])),
         partial(observe, workplaces[-1], history, member_folder(out, CHECKERS[1])),
     ]

@@ -49,14 +49,12 @@ def run(
         open_executor(services.scheduler, observer.track) as executor,
         reading(sources, options, executor) as finish_reading,
     ):
-        # These take a second to load, which the reading hides.
-        from fedlda.agents.training import Holding
+        # This takes a second to load, which the reading hides.
         from fedlda.tasks.rehearsal import rehearse
 
         tables = finish_reading()
         guards.check_labels(terms, tables[0].classes)
         for table, name in zip(tables, names, strict=True):
             table.name = name
-        recency = read_recency(sources[0], tables[0], terms, holdout_by)
-        holdings = [Holding(tables[0], recency), *map(Holding, tables[1:])]
-        yield rehearse(holdings, out, terms, services, executor, observer)
+        tables[0].recency = read_recency(sources[0], tables[0], terms, holdout_by)
+        yield rehearse(tables, out, terms, services, executor, observer)
