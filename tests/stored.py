@@ -9,7 +9,7 @@ from eth_account import Account
 from bench import Bench
 from fedlda.compute import open_executor
 from fedlda.files import read_json as read_document
-from fedlda.ledger.embedded import EmbeddedProvider, Record
+from fedlda.ledger.embedded import ChainRecord, EmbeddedProvider
 from fedlda.store.blocks import FolderStore
 from fedlda.tasks.formats import ledger_at
 from helpers import read_json
@@ -23,7 +23,7 @@ class StoredBench(Bench):
         names, stored = ("bank", "shop", "telco"), read_json(self.folder / "keys.json")
         self.frames = [pd.read_csv(self.folder / f"{name}.csv") for name in names]
         self.provider = EmbeddedProvider()
-        assert not self.provider.replay(read_document(self.folder / "record.json", Record))
+        assert not self.provider.replay(read_document(self.folder / "record.json", ChainRecord))
         self.chain = self.provider.connect()
         self.accounts = list(map(Account.from_key, stored["keys"]))
         self.addresses = [account.address for account in self.accounts]

@@ -12,7 +12,7 @@ from msgspec import structs
 import nodes
 from bench import AUDITOR, BANK, COORDINATOR, SHOP, TELCO, Bench
 from fedlda.audit.certificate import certify
-from fedlda.audit.findings import Audit, Tally
+from fedlda.audit.findings import Audit, LookupCounts
 from fedlda.errors import Reason
 from fedlda.files import write_json
 from fedlda.jobs.terms import Terms
@@ -149,7 +149,7 @@ def test_the_hash_on_the_chain_cannot_be_matched_by_guessing_the_shares(job):
 def test_the_bill(job, tmp_path):
     def scored(shop, telco):
         tallies = [
-            Tally(job.addresses[seat], listed=407, allowance=1000, found=found)
+            LookupCounts(job.addresses[seat], listed=407, allowance=1000, found=found)
             for seat, found in ((SHOP, shop), (TELCO, telco))
         ]
         number = stopped(job, joint=True, scores=1)
@@ -186,7 +186,7 @@ def test_the_bill(job, tmp_path):
 
     # Away from the chain, an auditor can sign a second certificate for one job.
     history = job.ledger.history(read_json(first)["job"])
-    audit = structs.replace(PASS, tallies=[Tally(job.addresses[SHOP], 407, 1000, 1000)])
+    audit = structs.replace(PASS, tallies=[LookupCounts(job.addresses[SHOP], 407, 1000, 1000)])
     write_json(second := tmp_path / "second.json", certify(job.accounts[AUDITOR], history, audit))
     assert bill(first, second, *job.by_auditor)["totals"][0]["found"] == 700
     assert "differs from it" in verify(first, second, *job.by_auditor, status=1)

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from fedlda.agents import desk, lookups
-from fedlda.audit.findings import Tally, passed
+from fedlda.audit.findings import LookupCounts, passed
 from fedlda.audit.full import Replay
 from fedlda.errors import MemberFault, Reason, counted
 from fedlda.jobs.phases import INITIATOR, Phase
@@ -23,11 +23,11 @@ class ScoringReplay(Replay):
         self.asks = lookups.asks_of(inbox)
         # Nobody can have been found in a job that never reached Match.
         found = None if Phase.MATCH in history.deadlines else 0
-        self.tallies = [Tally(job.members[seat], found=found) for seat in job.participants]
+        self.tallies = [LookupCounts(job.members[seat], found=found) for seat in job.participants]
         listed = [seat for seat in job.participants if (Phase.TAGS, seat) in history.posts]
         for seat in listed:
             size, allowance = lookups.size_of(inbox, seat), lookups.header_of(inbox, seat).allowance
-            self.tallies[seat - 1] = Tally(job.members[seat], size, allowance, found)
+            self.tallies[seat - 1] = LookupCounts(job.members[seat], size, allowance, found)
         if Phase.MATCH not in history.deadlines:
             return
         listings = [lookups.listing_of(inbox, seat) for seat in listed]

@@ -8,7 +8,7 @@ import msgspec
 from eth_account.signers.local import LocalAccount
 from msgspec.structs import replace
 
-from fedlda.audit.findings import Audit, Check, Tally
+from fedlda.audit.findings import Audit, Check, LookupCounts
 from fedlda.crypto.keys import commit_document
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import Phase
@@ -24,7 +24,7 @@ class Share(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     model_digest: str | None
     share_error: float | None = None
     coverage: float | None = None
-    # A participant's `Tally` in a scoring job.
+    # A participant's `LookupCounts` in a scoring job.
     listed: int | None = None
     allowance: int | None = None
     found: int | None = None
@@ -110,7 +110,7 @@ def _on_chain(history: History) -> dict[str, Any]:
 def _share(history: History, audit: Audit, seat: int) -> Share:
     job, party = history.job, audit.parties[seat] if audit.parties else None
     address = job.members[seat]
-    tally = next((one for one in audit.tallies if one.address == address), Tally(address))
+    tally = next((one for one in audit.tallies if one.address == address), LookupCounts(address))
     return Share(
         name=job.title(seat),
         address=address,

@@ -34,7 +34,7 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
     cid: str = ""
 
 
-class Tally(msgspec.Struct, frozen=True):
+class LookupCounts(msgspec.Struct, frozen=True):
     """One participant's counts in a scoring job. The first two are None if it did not list."""
 
     address: str
@@ -61,7 +61,7 @@ class Audit(msgspec.Struct, frozen=True, omit_defaults=True):
     initiator_ids: int | None = None
     rows: int | None = None  # of a training job, those held out included
     asks: int | None = None
-    tallies: list[Tally] = []
+    tallies: list[LookupCounts] = []
     eigenvalues: list[float] | None = None
     figures: dict[str, object] = {}  # the others that were recomputed, named as in a summary
     timeline: list[Step] = []

@@ -11,7 +11,7 @@ from fedlda.agents import membership, solving
 from fedlda.agents.inbox import Inbox
 from fedlda.agents.unexpected import OWN_TROUBLE
 from fedlda.audit import agreement
-from fedlda.audit.findings import Check, Tally, failed, passed
+from fedlda.audit.findings import Check, LookupCounts, failed, passed
 from fedlda.compute.executor import Executor
 from fedlda.errors import FedldaError, MemberFault, Reason, Refusal, place_of
 from fedlda.jobs.phases import INITIATOR, Phase
@@ -74,7 +74,7 @@ class Replay:
     checks: list[Check] = field(default_factory=list)
     recomputed: Recomputed | None = None
     asks: int | None = None
-    tallies: list[Tally] = field(default_factory=list)
+    tallies: list[LookupCounts] = field(default_factory=list)
     lacks_payloads: bool = False
     initiator_ids: int | None = None
     rows: int | None = None  # those held out included

@@ -67,7 +67,7 @@ def create(
     from fedlda.tasks.creation import describe_spending, scoring_terms
 
     participants = [parse_address(address) for address in participant]
-    checkers = parse_address(coordinator), parse_address(auditor) if auditor else None
+    coordinator, auditor = parse_address(coordinator), parse_address(auditor) if auditor else None
     scores = given["scores"]
     terms = (
         flags.terms_of(given | {"joint": True})
@@ -85,7 +85,7 @@ def create(
         say(terms.promise(), err=True)
         say(describe_spending(ledger, account.address, participants, terms), err=True)
     try:
-        say(str(ledger.create(account, participants, *checkers, terms)))
+        say(str(ledger.create(account, participants, coordinator, auditor, terms)))
     except Unconfirmed as error:
         say(str(error.job))
         raise

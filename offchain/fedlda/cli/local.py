@@ -19,8 +19,8 @@ def _run(files: list[Path], out: Path, given: dict[str, Any]) -> None:
 
     terms, per_file = flags.terms_of(given), flags.file_options_of(given)
     services = flags.services_of(given | {"payer": given.get("key") and flags.account_of(given)})
-    columns = given["ids"], given["label"]
-    job = run(files, *columns, out, terms, per_file, services, Console(), given.get("holdout_by"))
+    ids, label, holdout_by = given["ids"], given["label"], given.get("holdout_by")
+    job = run(files, ids, label, out, terms, per_file, services, Console(), holdout_by)
     try:
         with job as done:
             say(done.summary.describe())
@@ -128,8 +128,9 @@ def transform(folder: Path, files: tuple[Path, ...], out: Path, **given: Any) ->
         raise InputError("--out names a .csv, .tsv or .parquet file.")
     console, per_file = Console(), flags.file_options_of(given)
     with open_executor(None, console.track) as executor:
-        models, asked = load_models(folder), (given["reasons"], given["accept_drift"])
-        done = transform(models, files, given["ids"], per_file, executor, console, *asked)
+        models, ids = load_models(folder), given["ids"]
+        reasons, accept_drift = given["reasons"], given["accept_drift"]
+        done = transform(models, files, ids, per_file, executor, console, reasons, accept_drift)
         out.parent.mkdir(parents=True, exist_ok=True)
         done.rows.write(out, done.values)
     say(f"Wrote {counted(len(done.rows), 'row')} to {out}.")

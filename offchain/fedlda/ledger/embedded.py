@@ -30,7 +30,7 @@ class RecordedBlock(msgspec.Struct, frozen=True):
     transaction: str
 
 
-class Record(msgspec.Struct, frozen=True):
+class ChainRecord(msgspec.Struct, frozen=True):
     version: int
     blocks: Annotated[list[RecordedBlock], msgspec.Meta(max_length=1000)]
 
@@ -75,11 +75,11 @@ class EmbeddedProvider(BaseProvider):
     def connect(self) -> Chain:
         return Chain(self, "the embedded chain", embedded=True)
 
-    def record(self) -> Record:
+    def record(self) -> ChainRecord:
         with self._lock:
-            return Record(FORMAT, list(self._entries))
+            return ChainRecord(FORMAT, list(self._entries))
 
-    def replay(self, record: Record) -> RecordedBlock | None:
+    def replay(self, record: ChainRecord) -> RecordedBlock | None:
         """Mine what can be mined. Returns the first entry that does not come out as recorded."""
         broken = None
         for entry in record.blocks:

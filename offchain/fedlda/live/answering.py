@@ -13,7 +13,7 @@ import numpy as np
 from fedlda.encoding.coverage import Coverage, collapses
 from fedlda.limits import MAX_REQUEST_ROWS
 from fedlda.live.form import Fields, as_json
-from fedlda.live.line import Line, Link, Unreachable
+from fedlda.live.line import CoordinatorPort, Line, Unreachable
 from fedlda.live.metrics import Metrics
 from fedlda.live.record import Ask, Record
 from fedlda.live.renewal import Renewal
@@ -65,10 +65,10 @@ class Answering:
         return bool((line := self.line) and line.answered_at)
 
     @property
-    def _link(self) -> Link:
+    def _link(self) -> CoordinatorPort:
         assert self._session
         scoring = self.settings.scoring
-        return Link(self._session, scoring.coordinator, scoring.wait_ms / 1000)
+        return CoordinatorPort(self._session, scoring.coordinator, scoring.wait_ms / 1000)
 
     async def tend(self) -> None:
         async with aiohttp.ClientSession(auto_decompress=False) as self._session:

@@ -27,7 +27,7 @@ class Unreachable(Exception):
 
 
 @dataclass(frozen=True)
-class Link:
+class CoordinatorPort:
     """The way to the coordinator."""
 
     session: aiohttp.ClientSession
@@ -90,7 +90,7 @@ class Line:
         self.closed |= not self.asks_left  # as the coordinator has closed it
         return list(new.values())
 
-    async def ask(self, link: Link, request: Request) -> Codes | None:
+    async def ask(self, link: CoordinatorPort, request: Request) -> Codes | None:
         """None if the job is closed."""
         signature = signatures.sign(self._account, request.digest(self.job))
         nonce, headers = secrets.token_bytes(asking.NONCE_BYTES), self.listings.headers

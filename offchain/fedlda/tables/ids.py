@@ -62,16 +62,16 @@ def refuse_exponents(texts: pl.Series, lines: Lines) -> None:
 
 
 @dataclass
-class Spellings:
+class IdForms:
     """One ID column's cells counted by shape, and where each is first seen. Pieces' add up."""
 
     lengths: Counter[int] = field(default_factory=Counter)  # of those that are all digits
     counts: Counter[str] = field(default_factory=Counter)
     firsts: dict[str, str] = field(default_factory=dict)
 
-    def __add__(self, later: "Spellings") -> "Spellings":
+    def __add__(self, later: "IdForms") -> "IdForms":
         lengths, counts = self.lengths + later.lengths, self.counts + later.counts
-        return Spellings(lengths, counts, later.firsts | self.firsts)
+        return IdForms(lengths, counts, later.firsts | self.firsts)
 
     def note(self, shape: str, flags: pl.Series, lines: Lines) -> None:
         if flags.any():
@@ -86,44 +86,44 @@ _ZEROED, _MARKED = "end in zeros", "start with an apostrophe"
 _PREFIXED, _SPACED = "start with +", "have spaces or hyphens"
 
 
-def spellings_of(texts: pl.Series, lines: Lines, integers: bool) -> Spellings:
-    spellings = Spellings(counts=Counter(all=len(texts)))
+def forms_of(texts: pl.Series, lines: Lines, integers: bool) -> IdForms:
+    seen = IdForms(counts=Counter(all=len(texts)))
     lengths = texts.str.len_bytes()
     if not integers and not all_digits(texts):
         texts = texts.str.strip_chars()
-        spellings.note(_MARKED, texts.str.contains("^['`]"), lines)
+        seen.note(_MARKED, texts.str.contains("^['`]"), lines)
         texts = texts.str.strip_chars_start("'`")
         digits, phones = texts.str.contains("^[0-9]+$"), texts.str.contains(_PHONE)
         prefixed = texts.str.starts_with("+")
-        spellings.note(_PREFIXED, phones & prefixed, lines)
-        spellings.note(_SPACED, phones & ~prefixed & texts.str.contains("[ (-]"), lines)
+        seen.note(_PREFIXED, phones & prefixed, lines)
+        seen.note(_SPACED, phones & ~prefixed & texts.str.contains("[ (-]"), lines)
         lengths = texts.str.len_bytes().set(~digits, None)
     if lengths.min() != lengths.max():
-        spellings.lengths.update(dict(lengths.drop_nulls().value_counts().iter_rows()))
+        seen.lengths.update(dict(lengths.drop_nulls().value_counts().iter_rows()))
     elif lengths.count():
-        spellings.lengths[lengths.drop_nulls()[0]] = lengths.count()
-    if max(spellings.lengths, default=0) > _KEPT_DIGITS:
-        spellings.note(_ZEROED, texts.str.contains(rf"^[0-9]{{{_KEPT_DIGITS}}}0+$"), lines)
-    return spellings
+        seen.lengths[lengths.drop_nulls()[0]] = lengths.count()
+    if max(seen.lengths, default=0) > _KEPT_DIGITS:
+        seen.note(_ZEROED, texts.str.contains(rf"^[0-9]{{{_KEPT_DIGITS}}}0+$"), lines)
+    return seen
 
 
-def judge_ids(name: str, pieces: Sequence[Spellings], exact: bool, may_refuse: bool) -> list[str]:
+def judge_ids(name: str, pieces: Sequence[IdForms], exact: bool, may_refuse: bool) -> list[str]:
     """Notices of IDs that will not match another party's. They give lines, and never an ID."""
-    spellings, notices = sum(pieces, Spellings()), []
-    long = {length: count for length, count in spellings.lengths.items() if length > _KEPT_DIGITS}
+    seen, notices = sum(pieces, IdForms()), []
+    long = {length: count for length, count in seen.lengths.items() if length > _KEPT_DIGITS}
     by_chance = sum(count / 10 ** min(length - _KEPT_DIGITS, 9) for length, count in long.items())
-    if spellings.counts[_ZEROED] > 3 * by_chance + 4:
+    if seen.counts[_ZEROED] > 3 * by_chance + 4:
         cause = (
-            f"IDs in column {name!r} seem to have lost digits: {spellings.describe(_ZEROED)} after "
+            f"IDs in column {name!r} seem to have lost digits: {seen.describe(_ZEROED)} after "
             f"their first {_KEPT_DIGITS} digits, which are all that a spreadsheet keeps."
         )
-        if may_refuse and 2 * spellings.counts[_ZEROED] > sum(long.values()):
+        if may_refuse and 2 * seen.counts[_ZEROED] > sum(long.values()):
             hint = f"{_EXPORT_AGAIN} If they do end so, name the column in `categorical`."
             raise InputError(cause, hint)
         notices.append(cause)
-    if exact and spellings.counts[_MARKED]:
-        notices.append(f"Of the IDs, {spellings.describe(_MARKED)}, which `exact_ids` keeps.")
-    if len(forms := _phone_forms(spellings)) > 1:
+    if exact and seen.counts[_MARKED]:
+        notices.append(f"Of the IDs, {seen.describe(_MARKED)}, which `exact_ids` keeps.")
+    if len(forms := _phone_forms(seen)) > 1:
         notices.append(
             f"IDs in column {name!r} come in {counted(len(forms), 'shape')}, as phone numbers do: "
             f"{'; '.join(forms)}. An ID matches only where the other parties write it the same way."
@@ -131,16 +131,13 @@ def judge_ids(name: str, pieces: Sequence[Spellings], exact: bool, may_refuse: b
     return notices
 
 
-def _phone_forms(spellings: Spellings) -> list[str]:
-    forms = [spellings.describe(shape) for shape in (_PREFIXED, _SPACED) if spellings.counts[shape]]
-    digits = spellings.lengths.total()
-    if (
-        2 * (digits + spellings.counts[_PREFIXED] + spellings.counts[_SPACED])
-        < spellings.counts["all"]
-    ):
+def _phone_forms(seen: IdForms) -> list[str]:
+    forms = [seen.describe(shape) for shape in (_PREFIXED, _SPACED) if seen.counts[shape]]
+    digits = seen.lengths.total()
+    if 2 * (digits + seen.counts[_PREFIXED] + seen.counts[_SPACED]) < seen.counts["all"]:
         return []
-    short, long = min(spellings.lengths, default=0), max(spellings.lengths, default=0)
+    short, long = min(seen.lengths, default=0), max(seen.lengths, default=0)
     # A country code adds two to four digits, and leaves a gap among the lengths.
-    if short in _PHONE_DIGITS and 2 <= long - short <= 4 and len(spellings.lengths) <= long - short:
-        return [*forms, *(f"{n:,} have {k} digits" for k, n in sorted(spellings.lengths.items()))]
+    if short in _PHONE_DIGITS and 2 <= long - short <= 4 and len(seen.lengths) <= long - short:
+        return [*forms, *(f"{n:,} have {k} digits" for k, n in sorted(seen.lengths.items()))]
     return [*forms, f"{digits:,} are plain digits"] if digits else forms

@@ -33,7 +33,7 @@ class Overview:
     open_marks: str
     id_names: list[str]
     id_types: list[pl.DataType]
-    id_spellings: list[ids.Spellings]
+    id_forms: list[ids.IdForms]
     key_hashes: Ring
     labels: Labels | None
     label_type: LabelType | None  # as stored, in a file that has types
@@ -99,7 +99,7 @@ def read_piece(options: Options, piece: Piece) -> Contents:
             sheet.open_marks,
             [sheet.header[place].strip() for place in chosen.ids],
             partition.ids.dtypes,
-            [ids.spellings_of(it, lines, own[it.name].dtype.is_integer()) for it in spelled],
+            [ids.forms_of(it, lines, own[it.name].dtype.is_integer()) for it in spelled],
             keys.hash().to_numpy(),
             None if labels is None else number_labels(labels, options),
             label_type,

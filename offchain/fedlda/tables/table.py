@@ -150,7 +150,7 @@ def _row_notices(overviews: Sequence[Overview], options: Options) -> list[str]:
     first = overviews[0]
     for at, (name, place) in enumerate(zip(first.id_names, first.selection.ids, strict=True)):
         may_refuse = options.trained is None and place not in first.selection.categorical
-        spellings = [overview.id_spellings[at] for overview in overviews]
+        spellings = [overview.id_forms[at] for overview in overviews]
         notices += judge_ids(name, spellings, options.exact_ids, may_refuse)
     return notices
 

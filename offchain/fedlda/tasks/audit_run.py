@@ -20,7 +20,7 @@ from fedlda.jobs.history import History
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.ledger import signatures
 from fedlda.ledger.accounts import parse_address
-from fedlda.ledger.embedded import EmbeddedProvider, Record
+from fedlda.ledger.embedded import ChainRecord, EmbeddedProvider
 from fedlda.ledger.ledger import Ledger
 from fedlda.store.blocks import BlockStore, FolderStore
 from fedlda.tasks.auditing import audit_job
@@ -80,7 +80,7 @@ def _replay(folder: Path, index: RunIndex) -> tuple[Ledger, Check, bool]:
     provider, name = EmbeddedProvider(), "chain record"
     chain, address = provider.connect(), parse_address(index.contract)
     try:
-        record = read_json(folder / RECORD, Record)
+        record = read_json(folder / RECORD, ChainRecord)
     except InputError as error:
         return Ledger(chain, address), Check(name, False, error.message), False
     broken = provider.replay(record)

@@ -22,13 +22,13 @@ _EXACT = "These are the guards of an exact job. To check for a protected one, pa
 
 
 @dataclass(frozen=True)
-class Checked:
+class Readiness:
     lines: list[str]
     obstacles: list[Refusal]
     remark: str  # on the obstacles
 
 
-def check(source: Source, options: Options, terms: Terms, executor: Executor) -> Checked:
+def check(source: Source, options: Options, terms: Terms, executor: Executor) -> Readiness:
     table = read_table(source, replace(options, exact_ids=terms.exact_ids), executor)
     rows = Rows.all_of(table)
     features: dict[str, list[Feature]] | None = None
@@ -74,7 +74,7 @@ def check(source: Source, options: Options, terms: Terms, executor: Executor) ->
             "Nothing in this file would stop a job. The guards apply again to the shared rows."
         )
     exact = terms.epsilon is None and any(it.reason is Reason.GUARD for it in obstacles)
-    return Checked(lines, obstacles, _EXACT if exact else "")
+    return Readiness(lines, obstacles, _EXACT if exact else "")
 
 
 def _describe_budget(depth: float) -> str:

@@ -17,7 +17,7 @@ from fedlda.tables.rows import Rows
 
 
 @dataclass(frozen=True, repr=False)
-class Scored:
+class ModelRows:
     """One party's share of a batch."""
 
     name: str
@@ -25,14 +25,14 @@ class Scored:
     rows: Rows
 
 
-def of_part(party: Scored, count: int) -> list[pl.Series]:
+def of_part(party: ModelRows, count: int) -> list[pl.Series]:
     work = Reasons(party.rows.table.columns, party.model.features, count)
     found = party.rows.map(work, label="Finding reasons")
     return reason_columns(stack(found, reasons.no_reasons(len(party.rows), count)), work.names)
 
 
 def of_scores(
-    parties: Sequence[Scored], known: Classifier, whole: Floats, count: int
+    parties: Sequence[ModelRows], known: Classifier, whole: Floats, count: int
 ) -> list[pl.Series]:
     """`whole` and the answer are in the order of the first party's file."""
     first = parties[0].rows

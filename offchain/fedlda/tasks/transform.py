@@ -27,7 +27,7 @@ from fedlda.tables.rows import Rows, components
 from fedlda.tables.sources import Source, name_of
 from fedlda.tables.table import Table
 from fedlda.tasks import explaining
-from fedlda.tasks.explaining import Scored
+from fedlda.tasks.explaining import ModelRows
 from fedlda.tasks.inputs import options_for, reading
 
 A_PART = (
@@ -72,7 +72,7 @@ def transform(
 
     first, *_ = models.values()
     shared = _shared_rows(tables, first.keep_unmatched, observer)
-    parties = list(map(Scored, models, models.values(), shared))
+    parties = list(map(ModelRows, models, models.values(), shared))
     _check_coverage(parties, accept_drift, observer)
     _check_drift(parties, accept_drift, observer)
     reduced = [party.rows.project(party.model) for party in parties]
@@ -100,7 +100,7 @@ def _as_scored(model: Model, part: Floats) -> Floats:
     return bands.part(bands.cut(part)) if bands and model.epsilon is not None else part
 
 
-def _check_coverage(parties: Sequence[Scored], accept_drift: bool, observer: Observer) -> None:
+def _check_coverage(parties: Sequence[ModelRows], accept_drift: bool, observer: Observer) -> None:
     first, *partners = parties
     if not partners:
         return
@@ -113,7 +113,7 @@ def _check_coverage(parties: Sequence[Scored], accept_drift: bool, observer: Obs
         observer.warn(said)
 
 
-def _check_drift(parties: Sequence[Scored], accept_drift: bool, observer: Observer) -> None:
+def _check_drift(parties: Sequence[ModelRows], accept_drift: bool, observer: Observer) -> None:
     """One refusal names every faulty column of every file."""
     faults, hint = [], "Check their order. To score them regardless, pass `accept_drift`."
     for one, other in combinations(parties, 2):
@@ -136,7 +136,7 @@ def _check_drift(parties: Sequence[Scored], accept_drift: bool, observer: Observ
         observer.warn(fault)
 
 
-def _belongs_to(party: Scored, other: Scored) -> bool:
+def _belongs_to(party: ModelRows, other: ModelRows) -> bool:
     """Only where both have the same columns: any other swap shows in a missing column."""
     ours, theirs = ({(c.name, c.kind) for c in it.model.columns} for it in (party, other))
     return ours == theirs and fits_better(
