@@ -11,6 +11,7 @@ from eth_account.signers.local import LocalAccount
 from fedlda.agents import passes, scoring
 from fedlda.agents.erasure import erasing_secret, recall
 from fedlda.agents.folder import ENDING, MODEL, REQUEST, SECRET, Owner, is_unused
+from fedlda.agents.unexpected import ending_if_unexpected
 from fedlda.agents.workplace import Workplace
 from fedlda.compute.executor import Executor
 from fedlda.crypto.keys import commit
@@ -131,7 +132,10 @@ def score_applicants(
     try:
         if isinstance(ended := recall(history, INITIATOR, out), ScoringSummary):
             return ended
-        with erasing_secret(ledger, history, INITIATOR, out):
+        with (
+            ending_if_unexpected(ledger, workplace.account, job),
+            erasing_secret(ledger, history, INITIATOR, out),
+        ):
             return scoring.score_batch(
                 workplace,
                 history,
