@@ -295,7 +295,8 @@ def test_the_local_consortium_script(swarm):
         [sys.executable, nodes.ROOT / "scripts/consortium.py"], text=True
     )
     assert "add up to pooled scikit-learn" in said and "scored" in said
-    assert "The chain holds this certificate" in said.splitlines()[-1]
+    assert said.count("The chain holds this certificate") == 2
+    assert json.loads(said.partition("over HTTP:")[2])["partners"]
 
 
 def test_the_deployment_page(anvil, swarm, tmp_path):
@@ -305,6 +306,8 @@ def test_the_deployment_page(anvil, swarm, tmp_path):
         env = os.environ | {"FEDLDA_RPC": free, "FEDLDA_IPFS": swarm[0], "FEDLDA_PASSWORD": "x"}
         env["PATH"] = f"{os.path.split(sys.executable)[0]}:{env['PATH']}"
         script = "\n".join(["set -e", *blocks[1:]])
+        for port in ("8460", "8470"):
+            script = script.replace(f":{port}", f":{nodes.free_port()}")
         with (tmp_path / "said").open("w") as said:
             shell = subprocess.Popen(
                 ["bash", "-c", script],
@@ -322,6 +325,8 @@ def test_the_deployment_page(anvil, swarm, tmp_path):
     said = (tmp_path / "said").read_text()
     assert status == 0, said
     assert "The chain holds this certificate" in said and "The full audit passed" in said
-    assert said.count("Stopped.") == 3
-    for scores in ("bank-scores", "bank-scores-2"):
-        assert "predicted" in pd.read_csv(tmp_path / scores / "reduced.csv")
+    assert said.count("Stopped.") == 4
+    live, _ = json.JSONDecoder().raw_decode(said, said.index('{"predictions"'))
+    (prediction,) = live["predictions"]
+    batch = pd.read_csv(tmp_path / "bank-scores/reduced.csv", index_col="customer_id")
+    assert prediction["p_default"] == pytest.approx(batch.loc["C007854", "p_default"])
