@@ -30,10 +30,11 @@ def test_help_loads_no_heavy_library():
 def test_the_manual_names_every_option_and_its_links_lead_somewhere():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     manual = "".join(page.read_text() for page in pages)
+    flags = set(re.findall(r"--[a-z][\w-]*", manual))
     for name, command in commands.commands.items():
-        assert f"`{name}" in manual
+        assert re.search(f"`{name}[` ]", manual), name
         options = [o for parameter in command.params for o in parameter.opts if o[0] == "-"]
-        assert [option for option in options if option not in manual] == []
+        assert [option for option in options if option not in flags] == []
     for page in pages:
         for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
@@ -46,7 +47,9 @@ def test_the_manual_names_every_option_and_its_links_lead_somewhere():
 
 def test_only_the_command_line_knows_a_flag():
     sources = set((ROOT / "offchain").rglob("*.py")) - set((ROOT / "offchain").glob("*/cli/*"))
-    assert [p.name for p in sources if re.search(r"[\s\"]--(?!help)[a-z]", p.read_text())] == []
+    foreign = {"--help", "--host-allowlist", "--http.vhosts"}  # the last two are a chain node's
+    for source in sources:
+        assert set(re.findall(r"[\s\"](--[a-z][\w.-]*\w)", source.read_text())) <= foreign, source
     said = with_flags("Lower `n_components`, pass `date_order` dmy, or `fedlda withdraw` `x`.")
     assert said == "Lower --components, pass --date-order dmy, or `fedlda withdraw` `x`."
 
