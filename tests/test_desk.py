@@ -120,12 +120,23 @@ def test_a_coordinator_that_counts_an_ask_of_its_own_is_named(trained, stack, mo
     assert bank.finish().verdict == "fail" and trained.accused() == {COORDINATOR}
 
 
+def test_a_desk_that_only_stops_does_not_call_the_job_closed(trained, stack):
+    """The initiator would drop a job that resumes, and its allowances would stay charged."""
+    bank = Bank(stack, trained, asks=9)
+    bank.desk.stop()
+    with pytest.raises(BadPayload, match="stopped"):
+        bank.ask("p0")
+    assert trained.history.stage is Phase.MATCH and not bank.desk.closed
+
+
 def test_a_job_stopped_in_match_has_bounds_and_the_coordinator_has_counts(trained, stack):
     bank = Bank(stack, trained, asks=9)
     bank.ask("p0", "s1-0")
     bank.withdraw()
     assert all(isinstance(one.exception(), FedldaError) for one in bank.others.values())
-    assert bank.ask("p1") is None and not trained.desks
+    assert not trained.desks
+    with pytest.raises(BadPayload, match="stopped"):
+        bank.ask("p1")
     folder = trained.out(COORDINATOR)
     audit = audit_job(trained.ledger, trained.number, trained.stores[0], trained.executor, folder)
     assert [tally.found for tally in audit.tallies] == [2, 1]

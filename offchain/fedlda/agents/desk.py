@@ -60,7 +60,7 @@ class Desk:
         self._bytes, closings = database.execute(
             "SELECT total(length(signed)), count(*) - count(signed) FROM requests"
         ).fetchone()
-        self.closed = bool(closings)
+        self.closed, self._stopped = bool(closings), False
 
     def respond(self, sealed: bytes) -> bytes:
         """Raises `BadPayload` for anything but a request that the initiator signed."""
@@ -68,6 +68,8 @@ class Desk:
         if signatures.signer(request.digest(job), request.signature) != job.members[INITIATOR]:
             raise BadPayload(Reason.MALFORMED, "a request is not signed by the initiator")
         with self._lock:
+            if self._stopped and not self.closed:  # "closed" is final, and the job may resume
+                raise BadPayload(Reason.UNAVAILABLE, "a request came after the desk had stopped")
             reply = Reply(None if self.closed else self._answer(request))
         return self._channel.seal(secrets.token_bytes(asking.NONCE_BYTES), reply, sealed)
 
@@ -99,7 +101,7 @@ class Desk:
     def stop(self) -> None:
         """Until the next start. Once this returns, no request is being answered."""
         with self._lock:
-            self.closed = True
+            self._stopped = True
 
     def statement(self, _: object) -> Draft:
         with self._lock:
