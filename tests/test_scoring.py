@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 import fedlda
-from bench import BANK, COORDINATOR, SHOP, TELCO, Allowing, corrupt
+from bench import AUDITOR, BANK, COORDINATOR, SHOP, TELCO, Allowing, corrupt
 from fedlda.agents import lookups
 from fedlda.agents.consent import Consent, Trust
 from fedlda.agents.workplace import Observer
@@ -22,6 +22,9 @@ from fedlda.errors import InputError, Reason, Refusal
 from fedlda.files import write_json
 from fedlda.jobs.phases import Phase
 from fedlda.protocol import listing, lookup
+from fedlda.service.book import open_book
+from fedlda.service.feed import Feed
+from fedlda.service.shelf import Shelf
 from fedlda.tables.options import Options
 from fedlda.tasks.formats import read_model
 from fedlda.tasks.organisation import hold_data
@@ -309,6 +312,30 @@ def test_a_scoring_job_refuses_any_model_but_the_trained_one(trained, tmp_path):
                 tmp_path,
             )
     assert not trained.history.posts
+
+
+def test_a_standing_participant_matches_ids_as_the_terms_say(trained, lender, stack, tmp_path):
+    """Its entries are kept for the model's way, and the initiator's agent follows the terms."""
+    lender[SHOP].assign(id=lender[SHOP]["id"].str.upper()).to_csv(tmp_path / "own.csv", index=False)
+    options, job = Options(("id",)), trained.scoring(exact_ids=True)
+    trust = Trust(*([address] for address in job.addresses[3:]), job.addresses[1:3])
+    consent, book = Consent(trust, joint=True), stack.enter_context(open_book(tmp_path, 1, "", ""))
+    shelf = Shelf(tmp_path / "own.csv", job.executor, 2, tmp_path / "error.txt")
+    feed = Feed(shelf, options, consent, book, bytes(32))
+    with ThreadPoolExecutor(4) as pool:
+        others = [pool.submit(job.act, seat) for seat in (BANK, TELCO, COORDINATOR, AUDITOR)]
+        summary = hold_data(
+            job.workplace(SHOP),
+            job.history,
+            None,
+            options,
+            consent,
+            job.out(SHOP),
+            job.models[SHOP].parent,
+            read=feed.table,
+            portfolio=feed.portfolio,
+        )
+    assert summary.rows == 0 and "has collapsed" in others[0].exception().message
 
 
 def test_a_protected_model_of_format_2_scores_in_bands_and_an_exact_one_does_not(stack, tmp_path):

@@ -63,7 +63,9 @@ def hold_data(
             check_reasons(consent.reasons, table := new_rows())
             return make_portfolio(table, saved, bands, consent)
 
-        prepare = partial(portfolio, saved, bands) if portfolio and bands else own_portfolio
+        prepare: Callable[[], Portfolio] = own_portfolio
+        if portfolio and bands and job.terms.exact_ids == saved.exact_ids:
+            prepare = partial(portfolio, saved, bands)
         with erasing:
             if seat != INITIATOR:
                 return list_customers(workplace, history, saved, prepare, consent, out)
