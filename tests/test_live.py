@@ -210,6 +210,22 @@ def test_without_the_coordinator_it_says_so_or_falls_back(partners):
     caller.await_health()
 
 
+def test_settings_that_arrive_during_a_renewal_are_taken_up(partners):
+    old = serving(partners)
+
+    def meanwhile():
+        partners.running[0].send_signal(signal.SIGHUP)
+        until(lambda: partners.newest() > old)
+        partners.joined(partners.newest(), 0)
+        renewals = partners.log(0).read_text().count("Renewing")
+        partners.configure_bank(partners.model, reasons=4, asks=3000)
+        partners.running[0].send_signal(signal.SIGHUP)
+        until(lambda: partners.log(0).read_text().count("Renewing") > renewals)
+
+    partners.restart(2, partners.stack, meanwhile=meanwhile)
+    until(lambda: "reason_4" in partners.caller.score(records(batch(1)))[0])
+
+
 def test_constant_requests_through_renewals_kills_an_outage_and_a_withdrawal(partners):
     """No answer is wrong, and each job's certified count is the number of people that it scored."""
     exact, caller, stop = partners.train(), partners.caller, threading.Event()

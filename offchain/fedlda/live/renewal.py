@@ -57,7 +57,7 @@ class Renewal:
         """At once, and with these from now on."""
         trained_job(self._ledger, self._station.workplace.account, settings.form.model)
         self._settings, self._pause, self._not_before = settings, 0, 0.0
-        self._stale = max((job.number for job in self._jobs if not job.is_opening), default=0)
+        self._stale = max((job.number for job in self._jobs), default=0)
 
     def look(self) -> None:
         if not self._knows_all:
