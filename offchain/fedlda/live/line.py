@@ -87,7 +87,8 @@ class Line:
         new = {tag: row for row, tag in enumerate(tags) if tag not in self.asked}
         self.asked.update(new)
         self.found += lookup.found_in(self.listings.headers, answers[list(new.values())])
-        self.closed |= not self.asks_left  # as the coordinator has closed it
+        if not self.asks_left:
+            self.closed = True  # as the coordinator has closed it
         return list(new.values())
 
     async def ask(self, link: CoordinatorPort, request: Request) -> Codes | None:
@@ -108,7 +109,8 @@ class Line:
         except (aiohttp.ClientError, TimeoutError, BadPayload, Unreachable) as error:
             self.answered_at = 0.0
             raise Unreachable(_cause(error)) from None
-        self.closed |= found is None
+        if found is None:
+            self.closed = True
         self.answered_at, self.has_answered = time.monotonic(), True
         return found
 
