@@ -3,6 +3,7 @@
 import resource
 import shutil
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +11,9 @@ import pytest
 
 import nodes
 from consortium import FEDLDA
+from fedlda.agents.unexpected import ending_if_unexpected
 from fedlda.crypto import cid, sealing
+from fedlda.database import open_database
 from fedlda.errors import Reason, ServiceError
 from fedlda.jobs.phases import Phase
 from fedlda.ledger.accounts import load_account
@@ -134,3 +137,11 @@ def test_a_full_disk_stops_it_whichever_library_meets_it(write):
             full
         )
     assert stopping.on(raised.value) and "our own disk" in stopping.failure.message
+
+
+def test_a_live_jobs_full_database_stops_it_and_ends_no_job(stack, tmp_path):
+    schema = "CREATE TABLE requests (signed); PRAGMA max_page_count = 2"
+    database = stack.enter_context(closing(open_database(tmp_path / "requests", 1, schema)))
+    with pytest.raises(Exception, match="full") as raised, ending_if_unexpected(None, None, None):
+        database.execute("INSERT INTO requests VALUES (zeroblob(99999))")
+    assert (stopping := Stopping()).on(raised.value) and "our own disk" in stopping.failure.message

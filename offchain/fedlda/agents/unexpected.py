@@ -1,5 +1,6 @@
 """An error that nobody foresaw ends the job, so that nobody waits for us or is named as late."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from fedlda.ledger.ledger import Ledger
 
 # Our own nodes, disk or memory failed. The job stands, and can be resumed.
-OWN_TROUBLE = (ServiceError, OSError, MemoryError)
+OWN_TROUBLE = (ServiceError, OSError, MemoryError, sqlite3.OperationalError)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from fedlda.service.book import BrokenBook
 from fedlda.service.log import log
 
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)]
+_NO_ROOM += ["database or disk is full", "disk I/O error", "readonly database"]  # SQLite's words
 
 
 class Stopping(Event):
