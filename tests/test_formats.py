@@ -111,6 +111,13 @@ def test_stored_jobs_audit_in_full_and_their_certificates_match_the_chain(stack,
         assert chain_problems(certificate, stored.ledger.history(number % 3 + 1))
 
 
+def test_a_broken_feed_stops_a_run_of_format_2_too():
+    stored = STORED[1]
+    bank, shop = (pd.read_csv(stored / f"{name}.csv") for name in ("bank", "shop"))
+    with pytest.raises(fedlda.InputError, match=r"shop has collapsed.*against 83%"):
+        fedlda.load(stored / "run").transform(bank, shop[:30])
+
+
 def test_a_stored_run_of_format_2_needs_its_signature(tmp_path):
     run = shutil.copytree(STORED[1] / "run", tmp_path / "run")
     index = read_json(run / "run.json")

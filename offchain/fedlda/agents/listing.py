@@ -89,7 +89,7 @@ def _list(
             salt=member.me.key(f"listing {portfolio.digest}"),
             reasons=[name for name, _ in consent.reasons],
             bands=portfolio.bands,
-            coverage=model.presence.mean if model.presence else 0.0,
+            coverage=model.presence_mean,
         )
         return listing.send_listing(masks, own, portfolio.entries, offer, allowance)
 

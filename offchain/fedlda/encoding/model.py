@@ -161,6 +161,11 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     def weights(self) -> Floats:
         return weights_of(self.features, self.components)
 
+    @property
+    def presence_mean(self) -> float:
+        """The share of the training rows that we held, or 0 where the model does not say."""
+        return self.presence.mean if self.presence else 0.0
+
     def presence_part(self, held: bool) -> Floats:
         """What it adds to a part that we hold a person. For any other person, it is the part."""
         if not self.presence:

@@ -106,7 +106,8 @@ def _check_coverage(parties: Sequence[ModelRows], accept_drift: bool, observer: 
         return
     names, known = [it.name for it in partners], [len(it.rows) for it in partners]
     asked = int(first.rows.table.usable.sum())
-    collapsed = coverage.collapses(coverage.coverage_of(first.model, names, asked, known))
+    trained = [it.model.presence_mean for it in partners]
+    collapsed = coverage.collapses(coverage.coverage_of(first.model, names, asked, known, trained))
     if collapsed and not accept_drift:
         raise Refusal(Reason.DRIFT, " ".join(collapsed), coverage.HINT)
     for said in collapsed:
