@@ -1,7 +1,9 @@
 """The coordinator's side of a live job, with a test in the initiator's place."""
 
+import dataclasses
 import secrets
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, nullcontext
 
 import numpy as np
 import pytest
@@ -14,13 +16,16 @@ from fedlda.agents.folder import open_folder
 from fedlda.agents.member import Member
 from fedlda.agents.scoring import Listings, send_asks
 from fedlda.crypto.tags import cmac_all
-from fedlda.errors import BadPayload, FedldaError, Reason
+from fedlda.errors import BadPayload, FedldaError, MemberFault, Reason
 from fedlda.jobs.phases import Phase
 from fedlda.ledger import signatures
-from fedlda.protocol import asking, join, parts
+from fedlda.live.playing import check_statement
+from fedlda.protocol import asking, join, listing, parts
 from fedlda.protocol.asking import Channel, Reply, Request
 from fedlda.tasks.auditing import audit_job
 from fedlda.tasks.formats import read_model
+from fedlda.tasks.services import Services
+from fedlda.tasks.verifying import verify_files
 from helpers import until
 
 
@@ -118,6 +123,47 @@ def test_a_coordinator_that_counts_an_ask_of_its_own_is_named(trained, stack, mo
     corrupt(monkeypatch, COORDINATOR, desks, "_requests_in", lambda real, *_: [*real, forged])
     bank.ask("p0"), bank.ask(closes=True)
     assert bank.finish().verdict == "fail" and trained.accused() == {COORDINATOR}
+
+
+@pytest.mark.parametrize("cheat", [None, "drops", "denies"])
+def test_the_initiator_confirms_only_a_statement_with_the_answers_that_it_got(
+    trained, stack, monkeypatch, cheat
+):
+    bank = Bank(stack, trained, asks=9)
+    got = {bank.request(name).tags: bank.ask(name) for name in ("p0", "p1")}
+    bank.ask("p2")  # as if its reply was lost
+    if cheat == "drops":
+        corrupt(monkeypatch, COORDINATOR, desks, "_requests_in", lambda real, *_: real[1:])
+    elif cheat == "denies":
+        got = {tag: bytes(len(answer)) for tag, answer in got.items()}
+    bank.ask(closes=True)
+    bank.member.reach(Phase.REDUCE)
+    with pytest.raises(MemberFault, match="lacks an answer") if cheat else nullcontext():
+        check_statement(bank.member, bank.listings, got.items())
+
+
+def test_the_bill_adds_up_real_certificates(trained, stack):
+    def certified():
+        trained.certify()
+        return trained.out(AUDITOR) / "certificate.json"
+
+    def spoiled(draft, *_):
+        return dataclasses.replace(draft, messages=draft.messages | {"header": b"?"})
+
+    trained.scoring().play()
+    files = [certified()]
+    for withdraws in (False, True):
+        with ExitStack() as playing:
+            bank = Bank(playing, trained, asks=9)
+            bank.ask("p0", "s1-0"), bank.ask("p0")
+            bank.withdraw() if withdraws else (bank.ask(closes=True), bank.finish())
+        files.append(certified())
+    with pytest.MonkeyPatch.context() as patch:
+        corrupt(patch, SHOP, listing, "send_listing", spoiled)
+        trained.scoring().play()
+    bill = verify_files([*files, certified()], Services(), trained.addresses[-1:]).bill
+    assert [(it.jobs, it.found, it.at_most) for it in bill.totals] == [(3, 402, 411), (3, 401, 410)]
+    assert [jobs.numbers for jobs in (*bill.upper_bound_only, *bill.uncounted)] == [[4], [5]]
 
 
 def test_a_desk_that_only_stops_does_not_call_the_job_closed(trained, stack):

@@ -28,7 +28,7 @@ class Jobs(msgspec.Struct, frozen=True):
 class Bill(msgspec.Struct, frozen=True):
     totals: list[Total]
     upper_bound_only: list[Jobs]
-    uncounted: list[Jobs]  # they are Done, and their certificates state no counts
+    uncounted: list[Jobs]  # they may have given answers, and their certificates state no counts
     missing: list[Jobs] | None  # None without a chain
 
     def describe(self) -> str:
@@ -78,7 +78,7 @@ def add_up(certificates: Iterable[Certificate], missing: list[Jobs] | None) -> B
                 owed[certificate.initiator, party.address].append(party)
                 if party.found is None:
                     bounded.append(job)
-            elif certificate.status == Phase.DONE.title:
+            elif certificate.asks or certificate.status == Phase.DONE.title:
                 uncounted.append(job)
     totals = [
         Total(

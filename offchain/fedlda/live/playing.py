@@ -1,5 +1,6 @@
 """The initiator's part in one live job, from joining it to writing its folder."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -76,7 +77,7 @@ class LiveJob:
                 member.reach(Phase.REDUCE)
                 self._shut()
                 self._write(member.history)  # a partner may be days from confirming
-                self._check_statement(member, listings)
+                check_statement(member, listings, self._record.answers(self.number))
                 member.post(Phase.CLOSE, lambda _: parts.confirm(model))
 
     def _open(self, member: Member, listings: Listings, tag_key: bytes) -> Line:
@@ -93,18 +94,19 @@ class LiveJob:
         if self.line:
             self.line.shut()
 
-    def _check_statement(self, member: Member, listings: Listings) -> None:
-        """It may hold more than we received, since a reply can be lost."""
-        asked = asking.asked_in(lookups.requests_of(member.inbox))
-        answers = lookups.answers_of(member.inbox, listings.headers, len(asked))
-        stated = {
-            *zip(map(np.ndarray.tobytes, asked), map(np.ndarray.tobytes, answers), strict=True)
-        }
-        if not stated.issuperset(self._record.answers(self.number)):
-            # No audit has seen the replies, so this must not be a reason that one could rule on.
-            cause = "its statement lacks an answer that it gave us"
-            raise MemberFault((member.job.coordinator,), Reason.MALFORMED, cause)
-
     def _write(self, history: History) -> None:
         executor = self._station.workplace.executor
         write_folder(self._out, history, self.form, self._record, executor, self._notices)
+
+
+def check_statement(
+    member: Member, listings: Listings, received: Iterable[tuple[bytes, bytes]]
+) -> None:
+    """It may hold more than the tags and answers that we received, since a reply can be lost."""
+    asked = asking.asked_in(lookups.requests_of(member.inbox))
+    answers = lookups.answers_of(member.inbox, listings.headers, len(asked))
+    stated = {*zip(map(np.ndarray.tobytes, asked), map(np.ndarray.tobytes, answers), strict=True)}
+    if not stated.issuperset(received):
+        # No audit has seen the replies, so this must not be a reason that one could rule on.
+        cause = "its statement lacks an answer that it gave us"
+        raise MemberFault((member.job.coordinator,), Reason.MALFORMED, cause)
