@@ -64,11 +64,10 @@ class Answering:
     def has_partners(self) -> bool:
         return bool((line := self.line) and line.answered_at)
 
-    @property
-    def _link(self) -> CoordinatorPort:
-        assert self._session
-        scoring = self.settings.scoring
-        return CoordinatorPort(self._session, scoring.coordinator, scoring.wait_ms / 1000)
+    def _port_of(self, line: Line) -> CoordinatorPort:
+        assert self._session and self.renewal
+        seconds = self.settings.scoring.wait_ms / 1000
+        return CoordinatorPort(self._session, self.renewal.url_of(line.job), seconds)
 
     async def tend(self) -> None:
         async with aiohttp.ClientSession(auto_decompress=False) as self._session:
@@ -85,7 +84,7 @@ class Answering:
         for line in self.renewal.lines if self.renewal else ():
             if replaced or time.monotonic() - line.answered_at > _PROBE_SECONDS:
                 try:
-                    await line.ask(self._link, Request(b"", closes=replaced))
+                    await line.ask(self._port_of(line), Request(b"", closes=replaced))
                 except Unreachable as trouble:
                     # The coordinator takes a moment to load a new job's listings.
                     overdue = time.monotonic() > line.made_at + _LOADING_SECONDS
@@ -175,7 +174,7 @@ class Answering:
             return None
         line.users += 1
         try:
-            if line.closed or (answers := await line.ask(self._link, request)) is None:
+            if line.closed or (answers := await line.ask(self._port_of(line), request)) is None:
                 return None
             opened = listings.open(tags, answers)
             new = line.count(each, answers)

@@ -20,6 +20,7 @@ from fedlda.protocol import asking, lookup
 from fedlda.protocol.asking import Channel, Reply, Request
 
 _ENVELOPE = 256  # bytes of a reply, beside its answers
+_MOST_ROWS = 500_000  # repeats use no asks, and a job's folder is written from memory
 
 
 class Unreachable(Exception):
@@ -58,7 +59,7 @@ class Line:
         self.opened_at = member.history.deadlines[Phase.MATCH] - self.job.terms.timeout
         self.asked: set[bytes] = set()
         self.found = np.zeros(len(listings.headers), np.int64)
-        self.closed, self.users = False, 0
+        self.closed, self.users, self._rows = False, 0, 0
         self.answered_at = 0.0  # when the coordinator last said that it is open; 0 after a failure
         self.has_answered, self.made_at = False, time.monotonic()
         self.wanted_more = False  # a request was too large for what is left of its asks
@@ -80,12 +81,13 @@ class Line:
             [self.asks_left, *self.allowances_left], [len(self.asked), *self.found], strict=True
         )
         half_used = any(left <= gone for left, gone in used)
-        return half_used or self.wanted_more
+        return half_used or self.wanted_more or self._rows >= _MOST_ROWS
 
     def count(self, tags: Iterable[bytes], answers: Codes) -> list[int]:
         """Gives the rows of the people who are new to this job."""
         new = {tag: row for row, tag in enumerate(tags) if tag not in self.asked}
         self.asked.update(new)
+        self._rows += len(answers)
         self.found += lookup.found_in(self.listings.headers, answers[list(new.values())])
         if not self.asks_left:
             self.closed = True  # as the coordinator has closed it

@@ -6,6 +6,7 @@ from dataclasses import replace
 from threading import Thread
 
 from fedlda.errors import Reason
+from fedlda.jobs.job import Job
 from fedlda.jobs.phases import INITIATOR
 from fedlda.jobs.terms import NONCE_BYTES, Terms
 from fedlda.live.form import Form
@@ -37,6 +38,7 @@ class Renewal:
         self._opening: LiveJob | None = None
         self._began, self._pause, self._not_before = 0.0, 0, 0.0
         self._knows_all = False
+        self._urls: dict[str, str] = {}  # by the coordinator's address
 
     @property
     def lines(self) -> list[Line]:
@@ -50,12 +52,17 @@ class Renewal:
             self._opening and time.monotonic() > self._began + _PROMPT_SECONDS
         )
 
+    def url_of(self, job: Job) -> str:
+        """A new model may bring another coordinator, while the last job still serves."""
+        return self._urls.get(job.members[job.coordinator], self._settings.scoring.coordinator)
+
     def now(self) -> float:
         return self._ledger.now()
 
     def renew(self, settings: Settings) -> None:
         """At once, and with these from now on."""
-        trained_job(self._ledger, self._station.workplace.account, settings.form.model)
+        job = trained_job(self._ledger, self._station.workplace.account, settings.form.model).job
+        self._urls[job.members[job.coordinator]] = settings.scoring.coordinator
         self._settings, self._pause, self._not_before = settings, 0, 0.0
         self._stale = max((job.number for job in self._jobs), default=0)
 
