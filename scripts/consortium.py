@@ -1,11 +1,8 @@
-"""Bring up a local consortium of standing members, train, score, verify, and score over HTTP."""
+"""A whole consortium on this machine, driven through the command line."""
 
-import argparse
-import csv
 import json
 import os
 import secrets
-import signal
 import subprocess
 import sys
 import time
@@ -14,7 +11,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import nodes
 from caller import Caller
@@ -26,7 +22,7 @@ FEDLDA = [sys.executable, "-m", "fedlda"]
 
 @dataclass
 class Consortium:
-    """Five members, each with a key, on one contract. They take turns at the IPFS nodes."""
+    """Members, each with a key, on one contract. They take turns at the IPFS nodes."""
 
     folder: Path
     rpc: str
@@ -34,10 +30,19 @@ class Consortium:
     password: str = field(default_factory=secrets.token_hex)
     random_passwords: bool = False  # each member's own, from `keygen`, in place of `password`
     audited: bool = True  # whether its jobs have the auditor, and its participants insist on that
+    roles: Sequence[str] = ROLES
     contract: str = ""
     addresses: list[str] = field(default_factory=list)
     ports: dict[int, int] = field(default_factory=lambda: defaultdict(nodes.free_port))
     token: str = field(default_factory=secrets.token_hex)  # of the bank's port
+
+    @property
+    def coordinator(self) -> int:
+        return self.roles.index("coordinator")
+
+    @property
+    def auditor(self) -> int:
+        return self.roles.index("auditor")
 
     def key(self, seat: int) -> Path:
         return self.folder / f"key{seat}.json"
@@ -60,7 +65,7 @@ class Consortium:
         return subprocess.check_output(command, env=env, text=True).strip()
 
     def set_up(self) -> "Consortium":
-        for seat in range(len(ROLES)):
+        for seat in range(len(self.roles)):
             own = ["--new-password", self.password_file(seat)] if self.random_passwords else []
             self.addresses.append(self.ask(seat, "keygen", self.key(seat), *own))
             nodes.fund(self.rpc, self.addresses[seat])
@@ -70,11 +75,11 @@ class Consortium:
     @property
     def checkers(self) -> list[str]:
         """As `create` and a participant's agent name them."""
-        auditor = [f"--auditor={self.addresses[AUDITOR]}"] if self.audited else []
-        return [f"--coordinator={self.addresses[COORDINATOR]}", *auditor]
+        auditor = [f"--auditor={self.addresses[self.auditor]}"] if self.audited else []
+        return [f"--coordinator={self.addresses[self.coordinator]}", *auditor]
 
     def create(self, *terms: object) -> str:
-        named = (f"--participant={address}" for address in self.addresses[1:COORDINATOR])
+        named = (f"--participant={address}" for address in self.addresses[1 : self.coordinator])
         return self.ask(0, "create", *named, *self.checkers, *terms)
 
     def out(self, job: str, seat: int) -> Path:
@@ -85,9 +90,12 @@ class Consortium:
     ) -> list[str]:
         own = [files[seat], "--id", id] if seat < len(files) else []
         own += ["--label", label] if seat == 0 and label else []
-        if ROLES[seat] == "participant":
-            own += [*self.checkers, *(f"--trust={at}" for at in self.addresses[1:COORDINATOR])]
-        return [str(word) for word in (ROLES[seat], job, *own, "--out", self.out(job, seat))]
+        if self.roles[seat] == "participant":
+            own += [
+                *self.checkers,
+                *(f"--trust={at}" for at in self.addresses[1 : self.coordinator]),
+            ]
+        return [str(word) for word in (self.roles[seat], job, *own, "--out", self.out(job, seat))]
 
     @contextmanager
     def agents(
@@ -103,7 +111,7 @@ class Consortium:
         self.out(job, 0).parent.mkdir()
         with ExitStack() as stack:
             running = []
-            for seat in range(len(ROLES)):
+            for seat in range(len(self.roles)):
                 log = stack.enter_context(self.out(job, seat).with_suffix(".log").open("w"))
                 command = [*FEDLDA, *self.arguments(job, seat, files, id, label)]
                 command += consent if seat < len(files) else ()
@@ -128,12 +136,12 @@ class Consortium:
     def configure(self, seat: int, **settings: object) -> None:
         """A dictionary among the `settings` is a table of the TOML file."""
         given: dict[str, object] = {"out": "jobs", "initiators": self.addresses[:1]}
-        if ROLES[seat] == "participant":
-            given["coordinators"] = [self.addresses[COORDINATOR]]
-            given["auditors"] = [self.addresses[AUDITOR]] if self.audited else []
-            given["trust"] = self.addresses[1:COORDINATOR]
-        elif seat == COORDINATOR:
-            given["listen"] = f"127.0.0.1:{self.ports[COORDINATOR]}"
+        if self.roles[seat] == "participant":
+            given["coordinators"] = [self.addresses[self.coordinator]]
+            given["auditors"] = [self.addresses[self.auditor]] if self.audited else []
+            given["trust"] = self.addresses[1 : self.coordinator]
+        elif seat == self.coordinator:
+            given["listen"] = f"127.0.0.1:{self.ports[self.coordinator]}"
         self.config(seat).parent.mkdir(exist_ok=True)
         self.config(seat).write_text(_toml(given | settings))
 
@@ -141,7 +149,7 @@ class Consortium:
         """For live scoring. Gives a loan system's way to it."""
         places = {
             "model": model,
-            "coordinator": f"http://127.0.0.1:{self.ports[COORDINATOR]}",
+            "coordinator": f"http://127.0.0.1:{self.ports[self.coordinator]}",
             "listen": f"127.0.0.1:{self.ports[0]}",
             "token_file": "token",
         }
@@ -180,11 +188,11 @@ class Consortium:
     def await_verdict(self, job: object, seconds: float = 120) -> Path:
         """Gives the standing auditor's certificate."""
         give_up = time.monotonic() + seconds
-        while f"Job {job}: Our verdict" not in self.log(AUDITOR).read_text():
+        while f"Job {job}: Our verdict" not in self.log(self.auditor).read_text():
             if time.monotonic() > give_up:
-                raise RuntimeError(f"There is no verdict:\n{self.log(AUDITOR).read_text()}")
+                raise RuntimeError(f"There is no verdict:\n{self.log(self.auditor).read_text()}")
             time.sleep(0.05)
-        return self.served(job, AUDITOR) / "certificate.json"
+        return self.served(job, self.auditor) / "certificate.json"
 
 
 def _toml(settings: Mapping[str, object]) -> str:
@@ -196,82 +204,3 @@ def _toml(settings: Mapping[str, object]) -> str:
         if name not in tables
     ]
     return "".join([*lines, *(f"[{name}]\n{_toml(table)}" for name, table in tables.items())])
-
-
-def gap_to_pooled(parts: list[Path], files: list[Path], id: str, label: str) -> float:
-    """How far the sum of the parts is from scikit-learn on the pooled table."""
-    import numpy as np
-    import pandas as pd
-    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-
-    tables = [pd.read_csv(file, index_col=id).drop(columns="name") for file in files]
-    pooled = pd.concat(tables, axis=1, join="inner")
-    labels = pooled.pop(label)
-    for name in ("loan_date", "member_since"):
-        pooled[name] = (pd.to_datetime(pooled[name]) - pd.Timestamp(0)).dt.days
-    pooled = pd.get_dummies(pooled, dtype=float)
-    expected = LinearDiscriminantAnalysis().fit_transform(pooled.fillna(pooled.mean()), labels)
-    whole = sum(pd.read_csv(part, index_col=id).loc[pooled.index].to_numpy() for part in parts)
-    return float(np.abs(whole - expected * np.sign(np.sum(whole * expected, axis=0))).max())
-
-
-def main() -> None:
-    from fedlda.tasks.demo import ID, LABEL, write_inputs
-
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--chain", choices=["anvil", "ganache", "hardhat"], default="anvil")
-    kind = parser.parse_args().chain
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="fedlda-")))
-        url, stores = (
-            stack.enter_context(nodes.chain(kind)),
-            stack.enter_context(nodes.swarm(folder, 3)),
-        )
-        print(f"{kind} is at {url}, and Kubo at {', '.join(stores)}", flush=True)
-        consortium = Consortium(folder, url, stores).set_up()
-        files = write_inputs(folder / "inputs")
-        for seat in (1, 2):
-            table = {"file": files[seat], "id": [ID]}
-            consortium.configure(
-                seat, table=table, allow={"exact": True, "joint": True, "components_per_year": 2}
-            )
-        consortium.configure(COORDINATOR)
-        consortium.configure(AUDITOR)
-        stack.enter_context(consortium.standing(range(1, len(ROLES))))
-        print("Four members stand by. From here on, only the bank gives commands.", flush=True)
-
-        job = consortium.create("--timeout", 120, "--exact")
-        print(consortium.ask(0, *consortium.arguments(job, 0, files, ID, LABEL), "--exact"))
-        model, scored = consortium.out(job, 0), folder / "scores"
-        parts = [at / "reduced.csv" for at in (model, *(consortium.served(job, s) for s in (1, 2)))]
-        gap = gap_to_pooled(parts, files, ID, LABEL)
-        print(f"\nThe three parts add up to pooled scikit-learn within {gap:.1e}.\n", flush=True)
-        if not gap < 1e-6:
-            sys.exit("That is too far.")
-
-        print(consortium.ask(0, "score", model, folder / "inputs/applicants.csv", "--out", scored))
-        print(*(scored / "reduced.csv").read_text().splitlines()[:3], sep="\n")
-        print(f"\nThe first participant's log:\n{consortium.log(1).read_text()}")
-        for audited in (json.loads((scored / "summary.json").read_text())["job"], job):
-            print(consortium.ask(0, "verify", consortium.await_verdict(audited)))
-
-        caller = consortium.configure_bank(model, reasons=2)
-        stack.enter_context(consortium.standing([0]))
-        caller.await_health()
-        with (folder / "inputs/applicants.csv").open(newline="") as file:
-            applicants = {row[ID]: row for row in csv.DictReader(file)}
-        known = (scored / "reduced.csv").read_text().splitlines()[1].split(",")[0]
-        (prediction,) = caller.score([applicants[known]])
-        print(
-            f"\nThe bank serves too. One applicant over HTTP:\n{json.dumps(prediction, indent=2)}"
-        )
-        if prediction["error"]:
-            sys.exit("That is no score.")
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except nodes.NotInstalled as error:
-        sys.exit(str(error))

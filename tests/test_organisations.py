@@ -290,15 +290,6 @@ def test_run_with_a_paying_key_on_a_deployed_contract(members, files, tmp_path, 
     assert read_json(tmp_path / "summary.json")["contract"] == members.contract
 
 
-def test_the_local_consortium_script(swarm):
-    said = subprocess.check_output(
-        [sys.executable, nodes.ROOT / "scripts/consortium.py"], text=True
-    )
-    assert "add up to pooled scikit-learn" in said and "scored" in said
-    assert said.count("The chain holds this certificate") == 2
-    assert json.loads(said.partition("over HTTP:")[2])["partners"]
-
-
 def test_the_deployment_page(anvil, swarm, tmp_path):
     """Its shell blocks run in order. The first, on where the nodes are, is replaced with ours."""
     blocks = re.findall(r"```sh\n(.*?)```", (nodes.ROOT / "docs/deployment.md").read_text(), re.S)
