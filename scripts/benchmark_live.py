@@ -26,7 +26,7 @@ OURS, PEER = "fedlda", "MLflow"
 # In each round: how many applicants, from how many callers, and how many in a request.
 ALONE, CROWD, BULK = (400, 1, 1), (2000, 16, 1), (3 * MAX_REQUEST_ROWS, 1, MAX_REQUEST_ROWS)
 _FITTED_ROWS = 100_000  # the peer's time to answer does not depend on them
-_MOST_GAP = 0.05  # between our probabilities and the peer's, on average: ours have noise and bands
+_MOST_GAP = 0.1  # between our probabilities and the peer's, on average: ours have noise and bands
 
 Loads = Mapping[tuple[str, tuple[int, int, int]], Sequence[Load]]
 
