@@ -1,5 +1,6 @@
 """The bank's own service, with standing partners, over HTTP."""
 
+import base64
 import json
 import re
 import signal
@@ -128,6 +129,15 @@ def test_only_ping_and_health_need_no_token(partners):
     assert list(map(stranger.status, paths)) == [200, 200, 401, 404, 405]
     assert stranger.request("/invocations", b"{}")[0] == 401
     assert metrics(partners)['fedlda_listing_age_seconds{partner="participant 1"}'] > 0
+
+
+def test_the_token_may_come_as_a_password_since_mlflows_client_sets_no_header(partners):
+    caller = Caller(partners.ports[0])
+    for given, status in ((f"any:{partners.token}", 200), ("any:wrong", 401), ("", 401)):
+        caller.headers["Authorization"] = f"Basic {base64.b64encode(given.encode()).decode()}"
+        assert caller.status("/metrics") == status
+    caller.headers["Authorization"] = "Basic \xe9"
+    assert caller.status("/metrics") == 401
 
 
 def test_strangers_on_either_port_starve_nobody(partners, stack):

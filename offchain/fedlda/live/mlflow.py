@@ -1,8 +1,10 @@
 """The initiator's port, which speaks MLflow's scoring protocol."""
 
+import base64
 import hmac
 import json
 import time
+from contextlib import suppress
 from typing import Any
 
 from aiohttp import web
@@ -58,9 +60,8 @@ async def _route(answering: Answering, port: Port, request: web.BaseRequest) -> 
             return web.Response(text="\n")
         raise _Refused(503, "We cannot score with our partners.")
 
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    given = token.strip().encode(errors="surrogateescape")
-    if not (hmac.compare_digest(given, settings.token) and scheme.lower() == "bearer"):
+    given = _token_in(request.headers.get("Authorization", ""))
+    if not hmac.compare_digest(given, settings.token):
         raise _Refused(401, "Send 'Authorization: Bearer' and the text of our token_file.")
     port.befriend(request)
     if path == "/metrics":
@@ -83,6 +84,15 @@ async def _route(answering: Answering, port: Port, request: web.BaseRequest) -> 
         raise _Refused(503, str(trouble)) from None
     reply = f'{{"predictions":[{",".join(predictions)}]}}'
     return web.Response(text=reply, content_type="application/json")
+
+
+def _token_in(authorization: str) -> bytes:
+    """MLflow's own client sets no header, and can send a token only as a URL's password."""
+    scheme, _, given = authorization.partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return base64.b64decode(given).partition(b":")[2]
+    return given.strip().encode(errors="surrogateescape") if scheme.lower() == "bearer" else b""
 
 
 def _applicants(body: bytes, most: int) -> Applicants:
