@@ -307,3 +307,12 @@ def test_a_coordinator_with_no_port_ends_a_live_job_at_once(partners):
     assert (
         partners.refused(job) is Reason.POLICY and partners.ledger.history(job).stage is Phase.JOIN
     )
+
+
+def test_stopping_for_good_closes_the_job_with_an_exact_bill(partners):
+    job, newest = serving(partners), partners.newest()
+    partners.running[0].send_signal(signal.SIGUSR1)
+    assert partners.running[0].wait(60) == 0
+    assert partners.newest() == newest
+    certificate = read_json(partners.await_verdict(job))
+    assert certificate["verdict"] == "pass" and certificate["parties"][1]["found"] >= 1

@@ -60,9 +60,11 @@ def serve(config_file: Path, **given: Any) -> None:
         from fedlda.live.serving import serve_scores
 
         limit_recursion()
-        renewing = Event()
+        renewing, finishing = Event(), Event()
         signal.signal(signal.SIGHUP, lambda *_: Thread(target=renewing.set).start())
-        serve_scores(config_file, config, flags.services_of(given), account, stopping, renewing)
+        signal.signal(signal.SIGUSR1, lambda *_: Thread(target=finishing.set).start())
+        services = flags.services_of(given)
+        serve_scores(config_file, config, services, account, stopping, renewing, finishing)
     else:
         serving.serve(config, flags.services_of(given), account, stopping)
     if stopping.failure:

@@ -80,7 +80,7 @@ class Answering:
 
     async def _probe(self) -> None:
         """Learn which jobs the coordinator serves, and close those that a newer has replaced."""
-        replaced = False
+        replaced = bool(self.renewal and self.renewal.closing)
         for line in self.renewal.lines if self.renewal else ():
             if replaced or time.monotonic() - line.answered_at > _PROBE_SECONDS:
                 try:

@@ -38,6 +38,7 @@ class Renewal:
         self._opening: LiveJob | None = None
         self._began, self._pause, self._not_before = 0.0, 0, 0.0
         self._knows_all = False
+        self.closing = False  # once set, our jobs are closed, none opens, and then we stop
         self._urls: dict[str, str] = {}  # by the coordinator's address
 
     @property
@@ -47,7 +48,7 @@ class Renewal:
 
     @property
     def expects_a_line(self) -> bool:
-        failing = time.monotonic() < self._not_before
+        failing = self.closing or time.monotonic() < self._not_before
         return not failing and not (
             self._opening and time.monotonic() > self._began + _PROMPT_SECONDS
         )
@@ -74,11 +75,13 @@ class Renewal:
             self._opening = None
             self._judge(opened=bool(job.line and job.line.has_answered))
         if job := self._opening:
-            if job.form.model != self._settings.form.model:  # it may wait for days, to no purpose
-                history = self._ledger.history(job.number)
-                self._ledger.complain(
-                    self._station.workplace.account, history.job, (), Reason.OTHER
-                )
+            # It may wait for days, to no purpose.
+            if job.form.model != self._settings.form.model or (self.closing and not job.line):
+                account, history = self._station.workplace.account, self._ledger.history(job.number)
+                self._ledger.complain(account, history.job, (), Reason.OTHER)
+        elif self.closing:
+            if not self._jobs:
+                self._station.stopping.set()
         elif time.monotonic() >= self._not_before and self._is_due():
             try:
                 self._create()

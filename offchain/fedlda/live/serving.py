@@ -36,8 +36,12 @@ def serve_scores(
     account: LocalAccount,
     stopping: Stopping,
     renewing: Event,
+    finishing: Event,
 ) -> None:
-    """When `renewing` is set, `file` is read again, and the next job opens."""
+    """When `renewing` is set, `file` is read again, and the next job opens.
+
+    When `finishing` is set, the open job is seen to its end, and then we stop.
+    """
     assert config.listen
     settings, metrics = read_settings(config), Metrics()
     services = on_contract_of(settings.form.model, services)
@@ -56,7 +60,7 @@ def serve_scores(
             if renewing.is_set():
                 renewing.clear()
                 try:
-                    renewal.renew(fresh := read_settings(read_config(file)))
+                    renewal.renew(fresh := read_settings(changed := read_config(file)))
                 except (InputError, OSError) as error:
                     log(f"We keep our settings and our job. {error}")
                 except Exception:
@@ -65,6 +69,11 @@ def serve_scores(
                 else:
                     answering.settings = fresh
                     log(f"Renewing, with the model of job {fresh.form.model.job}.")
+                    if (changed.listen, changed.out) != (config.listen, config.out):
+                        log("A new `listen` or `out` takes effect only at the next start.")
+            if finishing.is_set() and not renewal.closing:
+                renewal.closing = True
+                log("Closing our jobs. We stop when they have ended.")
             renewal.look()
 
         def forget() -> None:
