@@ -28,6 +28,7 @@ from fedlda.service.shelf import Shelf
 from fedlda.tables.options import Options
 from fedlda.tasks.formats import read_model
 from fedlda.tasks.organisation import hold_data
+from fedlda.tasks.score import read_applicants
 from fedlda.wire import messages
 from helpers import fit, in_people_order, people, split, until
 from stored import StoredBench
@@ -347,3 +348,12 @@ def test_a_protected_model_of_format_2_scores_in_bands_and_an_exact_one_does_not
     assert scores_of(job)["part_1"].nunique() <= 25 and job.certify().verdict == "pass"
     with pytest.raises(InputError, match="Train again"):
         job.at(3).scoring().act(SHOP)
+
+
+@pytest.mark.parametrize("name", ["job", "predicted", "part_2"])
+def test_an_id_column_named_as_a_field_is_refused_before_any_job(trained, tmp_path, name):
+    trained.frames[BANK].rename(columns={"id": name}).to_csv(
+        file := tmp_path / "new.csv", index=False
+    )
+    with pytest.raises(InputError, match="the name of an output column"):
+        read_applicants(trained.out(BANK), file, Options((name,)), trained.executor, False, None)

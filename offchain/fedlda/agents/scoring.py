@@ -25,10 +25,10 @@ from fedlda.protocol import listing, lookup, matching, parts
 from fedlda.protocol.masks import Masks
 from fedlda.report import scores
 from fedlda.report.new_outcomes import new_outcomes
-from fedlda.report.scorecard import Partner, Scorecard
+from fedlda.report.scorecard import Partner, Scorecard, no_scores
 from fedlda.report.scores import Projected
 from fedlda.report.scoring_summary import ScoringSummary
-from fedlda.tables.rows import Rows
+from fedlda.tables.rows import Rows, check_id_names
 from fedlda.tables.table import Table
 from fedlda.wire import messages
 from fedlda.wire.sections import Draft
@@ -104,6 +104,12 @@ def origin_columns(job: Job, model: Model, rows: int) -> list[pl.Series]:
     return [one.new_from_index(0, rows) for one in (pl.Series("job", [job.number]), result_hash)]
 
 
+def check_fields(table: Table, model: Model, reasons: int) -> None:
+    """Before a job is billed for scores that could not be written."""
+    fields = no_scores(table.columns, model, reasons).columns
+    check_id_names(table.id_names, [*fields, "job", "result_hash"])
+
+
 def score_batch(
     workplace: Workplace,
     history: History,
@@ -116,6 +122,7 @@ def score_batch(
     job = history.job
     with open_folder(out, history, INITIATOR) as folder:
         table, notices = read(), list[str]()
+        check_fields(table, model, reasons)
         fingerprint = commit("scoring input", table.fingerprint, model.digest).hex()
         member = Member(workplace, history, folder, fingerprint)
 

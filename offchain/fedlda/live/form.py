@@ -7,13 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from fedlda.encoding.bands import Bands
-from fedlda.encoding.entries import REASON_BYTES
 from fedlda.encoding.model import Model
-from fedlda.errors import InputError
 from fedlda.maths.arrays import Floats, Indices
-from fedlda.report.scorecard import Partner, Scorecard, Scores, without_partners
+from fedlda.report.scorecard import Partner, Scorecard, Scores, no_scores, without_partners
 from fedlda.tables.records import RecordReader, Records
+from fedlda.tables.rows import check_id_names
 
 STATUS = ("job", "result_hash", "partners", "error", "warning")
 Fields = dict[str, object]
@@ -23,19 +21,9 @@ class Form:
     def __init__(self, model: Model, reasons: int) -> None:
         self.model, self.reasons, self.reader = model, reasons, RecordReader(model)
         self._alone = Scorecard(self.reader.columns, without_partners(model), [], reasons)
-        ones, partners = (1.0,) * model.components, len(model.ranks) - 1
-        anyone = [Partner("", Bands(ones, ones, ones), [])] * partners
-        self.empty = pl.DataFrame(  # the columns of a batch
-            self.card(anyone)(
-                np.empty((0, len(self.reader.columns))),
-                np.empty(0, np.intp),
-                np.empty((0, partners, model.components + REASON_BYTES), np.uint8),
-                np.empty((0, partners), bool),
-            ).columns
-        )
+        self.empty = no_scores(self.reader.columns, model, reasons)
         self._blank = dict.fromkeys([*self.empty.columns, *STATUS])
-        if clash := {*model.ids} & {*self._blank, "time"}:
-            raise InputError(f"The ID column {clash.pop()!r} has the name of an output column.")
+        check_id_names(model.ids, [*self._blank, "time"])
 
     def card(self, partners: Sequence[Partner]) -> Scorecard:
         return Scorecard(self.reader.columns, self.model, partners, self.reasons)

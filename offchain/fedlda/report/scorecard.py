@@ -15,7 +15,7 @@ from fedlda.encoding import products, reasons
 from fedlda.encoding.bands import Bands
 from fedlda.encoding.columns import Column
 from fedlda.encoding.encoder import Encoder
-from fedlda.encoding.entries import DOWN, UP, steps_in
+from fedlda.encoding.entries import DOWN, REASON_BYTES, UP, steps_in
 from fedlda.encoding.model import Model
 from fedlda.encoding.reasons import NO_COLUMN, Ranked, Reasons
 from fedlda.encoding.unusual import Unusual
@@ -108,6 +108,15 @@ class Scorecard:
             columns.append(scores.class_column("pushed_toward", self._known, toward))
             columns += reason_columns(reasons.strongest(ranked), names)
         return Scores(whole, both[:, components:], columns)
+
+
+def no_scores(columns: Sequence[Column], model: Model, reasons: int) -> pl.DataFrame:
+    """The fields that scores will have, which are known before any partner has answered."""
+    ones, partners = (1.0,) * model.components, len(model.ranks) - 1
+    card = Scorecard(columns, model, [Partner("", Bands(ones, ones, ones), [])] * partners, reasons)
+    entries = np.empty((0, partners, model.components + REASON_BYTES), np.uint8)
+    cells, held = np.empty((0, len(columns))), np.empty((0, partners), bool)
+    return pl.DataFrame(card(cells, np.empty(0, np.intp), entries, held).columns)
 
 
 def _reason_of(entries: Codes, held: Flags, part: Floats, along: Floats) -> Indices:

@@ -117,9 +117,13 @@ class Rows:
         executor.call(partial(_write, path.resolve(), self._id_names(values), values), ids)
 
     def _id_names(self, values: pl.DataFrame) -> list[str]:
-        if clash := set(self.table.id_names) & set(values.columns):
-            raise InputError(f"The ID column {clash.pop()!r} has the name of an output column.")
+        check_id_names(self.table.id_names, values.columns)
         return self.table.id_names
+
+
+def check_id_names(ids: Sequence[str], outputs: Sequence[str]) -> None:
+    if clash := {*ids} & {*outputs}:
+        raise InputError(f"The ID column {clash.pop()!r} has the name of an output column.")
 
 
 def components(reduced: Floats) -> list[pl.Series]:

@@ -103,6 +103,7 @@ def read_applicants(
     model, count = read_own_model(folder), reason_count(reasons)
     options = replace(options, exact_ids=model.exact_ids).for_model(model)
     table = read_table(source, options, executor)
+    scoring.check_fields(table, model, count)
     passes.judge_drift(Rows.all_of(table), model, accept_drift)
     return Applicants(model, table, accept_drift, count)
 
