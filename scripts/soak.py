@@ -1,5 +1,6 @@
 """Run jobs as five processes on three Kubo nodes while things go wrong, and count the outcomes.
 
+Every second job scores with the model of the one before.
 The seed fixes which mishaps come, to whom and when, but not how the processes interleave.
 """
 
@@ -33,7 +34,7 @@ JOBS, DONE, AUDITED = "jobs", "jobs that ended Done", "jobs whose full audit pas
 NAMED, GAVE_UP = "members named", "agents that gave up, and were run again"
 TIMEOUT = 100  # so a reader waits 25 s for a block
 _LONG_SECONDS = 27
-_POSTS = 21  # before the last of a job
+_POSTS, _SCORING_POSTS = 21, 12  # before the last of a job
 _RERUNS = 3
 
 
@@ -155,17 +156,19 @@ class Soak:
         """Read afresh, so that it shows a reorganisation at once."""
         return Ledger(connect(self.rpc), self.members.contract).history(int(job))
 
-    def play(self, chance: random.Random) -> bool:
-        job = replace(self.members, rpc=self.rpc).create("--timeout", TIMEOUT)
+    def play(self, chance: random.Random, trained: str | None) -> bool:
+        terms = ["--score", trained] if trained else ["--components", "1"]  # within the budgets
+        job = replace(self.members, rpc=self.rpc).create("--timeout", TIMEOUT, *terms)
         folder = self.members.out(job, 0).parent
         folder.mkdir()
-        agents = [self._agent(job, seat) for seat in range(len(ROLES))]
+        agents = [self._agent(job, seat, trained) for seat in range(len(ROLES))]
         with ThreadPoolExecutor(len(agents)) as pool, ExitStack() as stack:
             running = [pool.submit(agent.run) for agent in agents]
             for agent in agents:
                 stack.callback(agent.dismiss)
             stage = Stage(self.rpc, self.kubos, agents, lambda: self.history(job))
-            self._disturb(stage, chance, lambda: all(one.done() for one in running))
+            posts = _SCORING_POSTS if trained else _POSTS
+            self._disturb(stage, chance, posts, lambda: all(one.done() for one in running))
             for one in running:
                 one.result()
         logs = "".join(log.read_text() for log in folder.glob("*.log"))
@@ -173,15 +176,19 @@ class Soak:
         self.counts[GAVE_UP] += sum(agent.failures for agent in agents)
         return self._judge(job) and not any(agent.failures for agent in agents)
 
-    def _agent(self, job: str, seat: int) -> Agent:
+    def _agent(self, job: str, seat: int, trained: str | None) -> Agent:
         members = self.members
-        command = [*FEDLDA, *members.arguments(job, seat, self.files, ID, LABEL)]
+        command = [*FEDLDA, *members.arguments(job, seat, self.files, ID, "" if trained else LABEL)]
+        if trained and seat < len(self.files):
+            command += ["--joint", "--model", str(members.out(trained, seat))]
         return Agent(command, members.environment(seat), members.out(job, seat).with_suffix(".log"))
 
-    def _disturb(self, stage: Stage, chance: random.Random, over: Callable[[], bool]) -> None:
+    def _disturb(
+        self, stage: Stage, chance: random.Random, posts: int, over: Callable[[], bool]
+    ) -> None:
         """Each mishap comes once, when the chain has grown by its number of blocks."""
         first = self._height()
-        plan = [(chance.randint(1, _POSTS), name, chance.random()) for name in MISHAPS]
+        plan = [(chance.randint(1, posts), name, chance.random()) for name in MISHAPS]
         for blocks, name, seed in sorted(plan):
             while self._height() < first + blocks and not over():
                 time.sleep(0.03)
@@ -222,9 +229,13 @@ def soak(folder: Path, jobs: int, seed: int) -> Counter[str]:
         members = Consortium(folder, rpc, [node.url for node in kubos]).set_up()
         files = write_inputs(folder / "inputs")
         run = Soak(replace(members, rpc=spoilt), rpc, kubos, files, counts)
-        for number in range(1, jobs + 1):
-            if run.play(random.Random(f"{seed}/{number}")):
-                shutil.rmtree(members.out(str(number), 0).parent)
+        flawless = [
+            str(number)
+            for number in range(1, jobs + 1)
+            if run.play(random.Random(f"{seed}/{number}"), None if number % 2 else str(number - 1))
+        ]
+        for job in flawless:
+            shutil.rmtree(members.out(job, 0).parent)
     return counts
 
 
