@@ -100,7 +100,7 @@ def rows_recovered(secret: Floats, parts: Floats) -> float:
 
 
 def _flags(rng: np.random.Generator, columns: int) -> Floats:
-    return 1.0 * (rng.random((ROWS, columns)) < _FLAGGED)
+    return (rng.random((ROWS, columns)) < _FLAGGED).astype(np.float64)
 
 
 def _made_up(rng: np.random.Generator, secret: Floats, classes: int, models: int) -> Case:

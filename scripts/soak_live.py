@@ -48,12 +48,11 @@ class Traffic:
         self.repeated: set[str] = set()  # a job may have counted these, and its reply been lost
 
     def call(self) -> None:
-        applicant = None
+        applicant = next(self._applicants)
         while not self.stopping.wait(_PAUSE):
-            applicant = applicant or next(self._applicants)
             try:
                 self.answers += self._bank.score([applicant])
-                applicant = None
+                applicant = next(self._applicants)
             except ConnectionError as error:
                 self.repeated.add(applicant["id"])
                 self.gaps += [] if self.excused else [str(error)]
