@@ -6,7 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 python_env() {
   local folder=$root/$1 wanted
   shift
-  wanted="$root $* $(cat "$root"/{pyproject.toml,constraints.txt,scripts/peers/*.txt} | cksum)"
+  wanted="$root $* $(cat "$root"/{pyproject.toml,constraints.txt,scripts/tools/peers/*.txt} | cksum)"
   [ "$(cat "$folder/.installed" 2>/dev/null)" = "$wanted" ] && return
   echo "Installing Python packages into $folder" >&2
   "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {

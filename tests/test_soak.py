@@ -1,4 +1,4 @@
-"""The short forms of scripts/soak.py and scripts/soak_live.py."""
+"""The short forms of scripts/tools/soak.py and scripts/tools/soak_live.py."""
 
 import pytest
 

@@ -13,7 +13,7 @@ from caller import Caller
 from helpers import people, split, write_csvs
 
 pytestmark = [pytest.mark.nodes, pytest.mark.usefixtures("swarm")]  # skipped without Kubo
-TRIAL = [sys.executable, nodes.ROOT / "scripts/trial.py"]
+TRIAL = [sys.executable, nodes.ROOT / "scripts/tools/trial.py"]
 
 
 def test_it_trains_scores_and_verifies():

@@ -194,7 +194,7 @@ def _prepare(stage: Stage, members: Consortium, files: list[Path]) -> tuple[Path
 
 def soak(folder: Path, rounds: int, seed: int) -> Counter[str]:
     counts, chance = Counter[str](), random.Random(seed)
-    making = [sys.executable, str(nodes.ROOT / "scripts/peers/make_tables.py"), str(folder)]
+    making = [sys.executable, str(nodes.ROOT / "scripts/tools/peers/make_tables.py"), str(folder)]
     subprocess.run([*making, f"--rows={_PEOPLE}", "--columns=6", f"--seed={seed}"], check=True)
     files = sorted(folder.glob("party*.parquet"))
     with nodes.chain() as rpc, nodes.swarm(folder, 3) as stores, ExitStack() as stack:

@@ -22,7 +22,7 @@ import nodes
 from consortium import AUDITOR, FEDLDA, ROLES, Consortium
 from timing import Contender, Figure, Running, command, once, race
 
-PEERS = nodes.ROOT / "scripts/peers"
+PEERS = nodes.ROOT / "scripts/tools/peers"
 SKLEARN, SPU = (nodes.ROOT / f".venv-{name}/bin/python" for name in ("sklearn", "spu"))
 COLUMNS = ("--id", "id", "--label", "label")
 PROTECTED = ("--epsilon", "4")

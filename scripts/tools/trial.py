@@ -118,7 +118,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--id", action="append", metavar="COL", help="repeat it for more")
     parser.add_argument("--label", metavar="COL")
     parser.add_argument("--out", type=Path, help="a new folder for the keys, jobs and logs")
-    parser.add_argument("--port", type=int, default=5001, help="the bank's; 5001 by default")
+    parser.add_argument("--port", type=int, default=8470, help="the bank's; 8470 by default")
     parser.add_argument("--chain", choices=["anvil", "ganache", "hardhat"], default="anvil")
     given = parser.parse_args()
     if given.files and not (len(given.files) > 1 and given.id and given.label and given.out):

@@ -1,6 +1,6 @@
 """Held-out AUC of fedlda, plain and with curves, beside two models that see the pooled table.
 
-    python scripts/accuracy.py [FOLDER]
+    python scripts/tools/accuracy.py [FOLDER]
 
 It uses scikit-learn's bundled tables, and those in FOLDER that docs/modelling.md lists. On the
 larger ones it also compares the top decile's predicted and observed rates.

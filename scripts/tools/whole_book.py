@@ -1,6 +1,6 @@
 """Held-out AUC on a lender's whole book, when its two partners know 60% and 50% of the people.
 
-    python scripts/whole_book.py FOLDER
+    python scripts/tools/whole_book.py FOLDER
 
 FOLDER holds the two default_credit files that docs/modelling.md lists.
 """

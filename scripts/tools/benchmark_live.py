@@ -35,7 +35,7 @@ Loads = Mapping[tuple[str, tuple[int, int, int]], Sequence[Load]]
 def mlflow(folder: Path, pooled: pl.DataFrame) -> Iterator[Caller]:
     table, port = folder / "pooled.parquet", nodes.free_port()
     pooled.write_parquet(table)
-    peer = nodes.ROOT / "scripts/peers/mlflow_lda.py"
+    peer = nodes.ROOT / "scripts/tools/peers/mlflow_lda.py"
     command = [str(MLFLOW), str(peer), str(table), "--out=mlflow", f"--port={port}"]
     with (
         (folder / "mlflow.log").open("w") as log,
