@@ -94,14 +94,16 @@ def test_terms_that_this_release_does_not_know_are_not_guessed_at(method):
     assert decode_terms(60, 0, encode_method(terms)) == terms
 
 
-def test_a_stored_certificate_verifies():
-    file = STORED[1] / "certificate.json"
+@pytest.mark.parametrize("stored", STORED[1:], ids=lambda path: path.name)
+def test_a_stored_certificate_verifies(stored):
+    file = stored / "certificate.json"
     auditor = read_json(file)["members"]["auditor"]
     assert "Verdict: pass" in cli("verify", file, "--auditor", auditor).stdout
 
 
-def test_stored_jobs_audit_in_full_and_their_certificates_match_the_chain(stack, tmp_path):
-    stored = StoredBench(stack, tmp_path, 2)
+@pytest.mark.parametrize("version", [2, 3])
+def test_stored_jobs_audit_in_full_and_their_certificates_match_the_chain(stack, tmp_path, version):
+    stored = StoredBench(stack, tmp_path, version)
     for number in (1, 2, 3):
         audit = stored.at(number).audit()
         certificate = read_certificate(stored.out(4) / "certificate.json")
@@ -116,6 +118,15 @@ def test_a_broken_feed_stops_a_run_of_format_2_too():
     bank, shop = (pd.read_csv(stored / f"{name}.csv") for name in ("bank", "shop"))
     with pytest.raises(fedlda.InputError, match=r"shop has collapsed.*against 83%"):
         fedlda.load(stored / "run").transform(bank, shop[:30])
+
+
+def test_stored_models_of_format_3_score_as_they_did(stack, tmp_path):
+    stored = StoredBench(stack, tmp_path, 3)
+    before, stored.reasons = pd.read_parquet(stored.at(2).out(0) / "reduced.parquet"), 2
+    stored.at(1).scoring().play()
+    after = pd.read_parquet(stored.out(0) / "reduced.parquet")
+    pd.testing.assert_frame_equal(after.drop(columns="job"), before.drop(columns="job"))
+    assert len(after) == 157 and stored.number == 4
 
 
 def test_a_stored_run_of_format_2_needs_its_signature(tmp_path):
