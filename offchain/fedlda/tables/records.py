@@ -156,6 +156,9 @@ class _ColumnReader:
 
     def read(self, values: Sequence[Any], errors: list[str | None]) -> list[float]:
         """Adds to `errors`."""
+        plain = self._takes_numbers and not self._blanks and {*map(type, values)} <= {int, float}
+        if plain and max(map(abs, values), default=0) <= MAX_MAGNITUDE:
+            return list(values)
         values = [value if value == value else None for value in values]  # NaN is no good as a key
         outcomes = list(map(self._at_once, values))
         if None in outcomes:
