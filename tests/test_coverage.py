@@ -36,7 +36,7 @@ def test_the_audit_catches_a_false_coverage(bench, monkeypatch):
     assert job.accused() == {COORDINATOR}
 
 
-@pytest.mark.parametrize("terms", [{}, {"epsilon": 20}, {"keep_unmatched": True}])
+@pytest.mark.parametrize("terms", [{}, {"epsilon": 100}, {"keep_unmatched": True}])
 def test_every_reader_gets_shares_that_are_weighted_by_coverage(bench, terms):
     job = bench(partly_known(), **terms)
     ended, audit = job.play(), job.audit()

@@ -58,9 +58,8 @@ def test_each_member_pins_what_it_sends_and_reads(bench, swarm):
     job.stores = job.stores[1:]
     job.audit()
     assert {cid.text(post.cid) for post in posts} <= pins(swarm[1])  # the auditor's node
-    private = {
-        cid.text(p.cid) for p in posts if p.phase.title in ("Tags", "Submit") and p.sender < 2
-    }
+    unread = ("Tags", "Submit", "Reduce")
+    private = {cid.text(p.cid) for p in posts if p.phase.title in unread and p.sender < 2}
     assert {cid.text(post.cid) for post in posts} - pins(swarm[2]) == private
 
 

@@ -53,7 +53,7 @@ def test_nothing_that_the_coordinator_opens_holds_a_name(bench, tables):
             if COORDINATOR in dict(part.keys):
                 opened.append(bytearray(part.size))
                 payload.stream(inbox.me, name, part.layout).read_into(0, memoryview(opened[-1]))
-    assert len(opened) == 22
+    assert len(opened) == 26
     assert not any(b"wangxiaoming" in data for data in opened)
 
 
