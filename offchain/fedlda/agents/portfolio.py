@@ -17,6 +17,8 @@ from fedlda.tables.rows import Rows
 from fedlda.tables.table import Table
 from fedlda.wire import messages
 
+_ROWS_FOR_DEPTH = 100  # fewer cannot show how many values a column takes
+
 
 @dataclass(frozen=True, repr=False)
 class Portfolio:
@@ -46,7 +48,8 @@ def make_portfolio(table: Table, model: Model, bands: Bands, consent: Consent) -
     entries = np.zeros((len(table.usable), model.components + REASON_BYTES), np.uint8)
     entries[rows.in_file] = stack(pieces, np.empty((len(rows), entries.shape[1]), np.uint8))
     digest = commit("portfolio", table.fingerprint, messages.view(entries)).hex()
-    depth = passes.depth_of(table, model.ranks[model.seat])
+    as_trained = model.depth if len(rows) < _ROWS_FOR_DEPTH else 0
+    depth = as_trained or passes.depth_of(table, model.ranks[model.seat])
     return Portfolio(replace(table, cells=[]), bands, entries, digest, depth, psi, notices, refusal)
 
 

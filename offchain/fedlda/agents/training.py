@@ -252,7 +252,8 @@ class _Training:
             model = structs.replace(model, trained_rows=marked)
         else:
             trained_on = part if training is rows else part[np.isin(rows.in_file, training.in_file)]
-            model = structs.replace(model, bands=Bands.of(trained_on, model.presence_part(False)))
+            bands = Bands.of(trained_on, model.presence_part(False))
+            model = structs.replace(model, bands=bands, depth=float(measured.depth))
         model = model.stamped()
         trained = Trained(shapes, result, model, rows, self.held_out, part, alone, leaks)
         table.cells = []  # the bulk of our memory, and nothing needs it again

@@ -116,6 +116,7 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     steps: tuple[Positive, ...] = ()  # in format 2, what a part was rounded to
     epsilon: float | None = None  # of a protected job
     bands: Bands | None = None  # a participant's own
+    depth: float = 0.0  # of a participant's training rows
     partners: list[Bands] = []  # the initiator's copy of each participant's
     coverage: tuple[float, ...] = ()  # the share of the initiator's IDs that each participant held
     shared: float = 0.0  # the share of them that the job used
