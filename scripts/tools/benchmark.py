@@ -102,8 +102,11 @@ def one_off(
 def standing(stack: ExitStack, members: Consortium, files: list[Path]) -> Contender:
     """The initiator's command, with everyone else already serving."""
     for seat in range(1, len(ROLES)):
-        own = {"table": {"file": files[seat], "id": "id"}} if seat < len(files) else {}
-        members.configure(seat, **own)
+        if seat < len(files):
+            table = {"file": files[seat], "id": "id"}
+            members.configure(seat, table=table, allow={"training_jobs_per_month": 1000})
+        else:
+            members.configure(seat)
     services = stack.enter_context(members.standing(range(1, len(ROLES))))
 
     @contextmanager

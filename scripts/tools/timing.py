@@ -5,6 +5,7 @@ import re
 import shutil
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -90,7 +91,11 @@ def race(contenders: Mapping[str, Contender], repeats: int) -> dict[str, Figure]
     for name, values in answers.items():
         if not np.allclose(values, next(iter(answers.values())), rtol=1e-5, atol=1e-7):
             raise SystemExit(f"{name} disagrees on the eigenvalues: {answers}")
-    rounds = [{n: once(c)[0] for n, c in contenders.items()} for _ in range(repeats)]
+    rounds = []
+    for _ in range(repeats):
+        rounds.append({name: once(contender)[0] for name, contender in contenders.items()})
+        took = (f"{name} {figure.seconds:.1f} s" for name, figure in rounds[-1].items())
+        print(f"Round {len(rounds)}: {', '.join(took)}", file=sys.stderr, flush=True)
     return {
         name: Figure(
             statistics.median(one[name].seconds for one in rounds),
