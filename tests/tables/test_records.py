@@ -80,6 +80,9 @@ def assert_read_as_files(model, batch, path):
             assert got.errors[row], record
             assert np.isnan(got.cells[row]).all()
             continue
+        if "the other way round from the column" in (got.errors[row] or ""):
+            assert table.columns[0].notation.reading != model.columns[0].notation.reading
+            continue
         assert got.errors[row] is None, record
         np.testing.assert_array_equal(got.cells[row], table.cells[0][0], str(record))
         assert got.keys[row] == table.partitions[0].keys[0]
@@ -93,6 +96,20 @@ def assert_read_as_files(model, batch, path):
 def test_each_value_is_read_as_in_a_file_of_its_row(tmp_path_factory, column, values):
     batch = [{"id": 1, "x": value} for value in values]
     assert_read_as_files(model_of([column]), batch, tmp_path_factory.getbasetemp() / "row.tsv")
+
+
+@pytest.mark.parametrize(
+    ("kind", "reading", "same", "turned"),
+    [
+        ("date", "mdy", "02/13/2024", "13/02/2024"),
+        ("number", "comma", "3,5", "3.5"),
+        ("number", None, "3.5", "3,5"),
+    ],
+)
+def test_a_value_in_the_opposite_notation_is_refused(kind, reading, same, turned):
+    model = model_of([Column("x", kind, notation=Notation(reading, binding=True))])
+    errors = RecordReader(model).read([{"id": 1, "x": x} for x in (same, turned)]).errors
+    assert errors[0] is None and "the other way round" in errors[1]
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

@@ -221,10 +221,20 @@ class _ColumnReader:
             except InputError as error:
                 outcomes.append(error.message)
                 continue
+            if _is_the_other_way_round(read, column):
+                cause = "is written the other way round from the column in training"
+                outcomes.append(f"In column {column.name!r}, {cell!r} {cause}.")
+                continue
             if read not in converted:
                 converted[read] = conversion.amounts(read, typed, readings)
             outcomes.append(float(converted[read][row]))
         return outcomes
+
+
+def _is_the_other_way_round(read: Column, trained: Column) -> bool:
+    """A caller that sends 13/02 for 02/13 will send 01/02 too, and no other cell would show it."""
+    settled = trained.kind == "number" or trained.notation.reading is not None
+    return settled and read.notation.reading != trained.notation.reading
 
 
 def _fault_in(name: str, value: object) -> str | None:
