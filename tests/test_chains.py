@@ -5,9 +5,9 @@ import threading
 from functools import partial
 from itertools import count
 
-import build_contract
 import pytest
 
+import build_contract
 import nodes
 from bench import SHOP, TELCO
 from fedlda import InputError, JobFailed, ServiceError
