@@ -4,7 +4,6 @@ Every second job scores with the model of the one before.
 The seed fixes which mishaps come, to whom and when, but not how the processes interleave.
 """
 
-import argparse
 import json
 import random
 import shutil
@@ -19,7 +18,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import nodes
 from consortium import FEDLDA, ROLES, Consortium
@@ -28,6 +26,7 @@ from fedlda.jobs.phases import Phase
 from fedlda.ledger.chain import connect
 from fedlda.ledger.ledger import Ledger
 from fedlda.tasks.demo import ID, LABEL, write_inputs
+from soak_command import run_soak
 from soak_relay import relay
 
 JOBS, DONE, AUDITED = "jobs", "jobs that ended Done", "jobs whose full audit passed"
@@ -240,18 +239,8 @@ def soak(folder: Path, jobs: int, seed: int) -> Counter[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=50)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--keep", type=Path, help="a new folder, to keep the logs of bad jobs in")
-    given = parser.parse_args()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    with TemporaryDirectory(prefix="fedlda-") as scratch:
-        counts = soak((given.keep or Path(scratch)).resolve(), given.jobs, given.seed)
-    print("\n| what | count |\n|---|--:|")
-    for name, count in sorted(counts.items()):
-        print(f"| {name} | {count:,} |")
-    sys.exit(0 if counts[DONE] == counts[AUDITED] == given.jobs and not counts[NAMED] else 1)
+    counts, jobs = run_soak(soak, __doc__, "jobs", 50, "the logs of bad jobs")
+    sys.exit(0 if counts[DONE] == counts[AUDITED] == jobs and not counts[NAMED] else 1)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 Each round has every mishap once. The seed fixes their order, but not how the processes interleave.
 """
 
-import argparse
 import json
 import random
 import signal
@@ -18,7 +17,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import cycle
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
@@ -26,6 +24,7 @@ import polars as pl
 import nodes
 from caller import Caller
 from consortium import AUDITOR, COORDINATOR, Consortium
+from soak_command import run_soak
 
 ANSWERS, CERTIFIED = "answers", "jobs with certified counts"
 WRONG, UNSTORED = "answers that were not the batch's", "answers that were not on record"
@@ -229,17 +228,7 @@ def soak(folder: Path, rounds: int, seed: int) -> Counter[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--keep", type=Path, help="a new folder, to keep the members' logs in")
-    given = parser.parse_args()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    with TemporaryDirectory(prefix="fedlda-") as scratch:
-        counts = soak((given.keep or Path(scratch)).resolve(), given.rounds, given.seed)
-    print("\n| what | count |\n|---|--:|")
-    for name in sorted({*counts, *FAULTS}):
-        print(f"| {name} | {counts[name]:,} |")
+    counts, _ = run_soak(soak, __doc__, "rounds", 20, "the members' logs", FAULTS)
     sys.exit(any(counts[fault] for fault in FAULTS))
 
 
