@@ -1,20 +1,15 @@
-const { TASK_COMPILE_SOLIDITY_GET_SOLC_BUILD } = require("hardhat/builtin-tasks/task-names");
-const { subtask } = require("hardhat/config");
-require("@nomicfoundation/hardhat-ethers");
-require("@nomicfoundation/hardhat-chai-matchers");
-require("solidity-coverage");
-
-const { version } = require("solc/package.json");
+import { fileURLToPath } from "node:url";
+import ethers from "@nomicfoundation/hardhat-ethers";
+import matchers from "@nomicfoundation/hardhat-ethers-chai-matchers";
+import mocha from "@nomicfoundation/hardhat-mocha";
+import solc from "solc/package.json" with { type: "json" };
+import settings from "./contracts/settings.json" with { type: "json" };
 
 // The compiler comes from npm, pinned by the lock file, so nothing is downloaded at build time.
-subtask(TASK_COMPILE_SOLIDITY_GET_SOLC_BUILD, async () => ({
-  compilerPath: require.resolve("solc/soljson.js"),
-  isSolcJs: true,
-  version,
-  longVersion: version,
-}));
+const path = fileURLToPath(import.meta.resolve("solc/soljson.js"));
 
-module.exports = {
-  solidity: { version, settings: require("./contracts/settings.json") },
+export default {
+  plugins: [ethers, matchers, mocha],
+  solidity: { version: solc.version, path, settings },
   paths: { tests: "tests/contract", cache: "build/hardhat-cache", artifacts: "build/hardhat" },
 };

@@ -22,7 +22,7 @@ developer_tools() {
   python_env .venv -c constraints.txt -e '.[dev]'
   export PATH=$root/.venv/bin:$root/node_modules/.bin:$PATH
   if ! cmp -s "$root/package-lock.json" "$root/node_modules/.installed"; then
-    command -v npm >/dev/null || { echo "Node.js 20 or later is needed." >&2; exit 2; }
+    command -v npm >/dev/null || { echo "Node.js 26 or later is needed." >&2; exit 2; }
     (cd "$root" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2)
     cp "$root/package-lock.json" "$root/node_modules/.installed"
   fi

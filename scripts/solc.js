@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 // Gives npm's solc the two calls that py-solc-x makes of a native compiler.
-const fs = require("node:fs");
-const solc = require("solc");
+import fs from "node:fs";
+import solc from "solc";
 
 process.stdout.write(
   process.argv.includes("--version")

@@ -1,6 +1,8 @@
-const { expect } = require("chai");
-const { ethers, network } = require("hardhat");
-const shipped = require("../../offchain/fedlda/ledger/FedLDA.json");
+import { expect } from "chai";
+import { globalOptions, network } from "hardhat";
+import shipped from "../../offchain/fedlda/ledger/FedLDA.json" with { type: "json" };
+
+const { ethers } = await network.create();
 
 const NAMES = "Join Masks Tags Match Labels Submit Solve Reduce Close Done Failed Disputed";
 const Phase = Object.fromEntries(NAMES.split(" ").map((name, number) => [name, number]));
@@ -26,8 +28,8 @@ describe("FedLDA", () => {
   };
   const reverts = (call, error) => expect(call).to.be.revertedWithCustomError(contract, error);
   const pass = async (seconds) => {
-    await network.provider.send("evm_increaseTime", [seconds]);
-    await network.provider.send("evm_mine");
+    await ethers.provider.send("evm_increaseTime", [seconds]);
+    await ethers.provider.send("evm_mine");
   };
 
   function turns(job, joint = false) {
@@ -53,7 +55,7 @@ describe("FedLDA", () => {
   }
 
   it("is the code that the package ships", async function () {
-    if (require("hardhat").__SOLIDITY_COVERAGE_RUNNING) return this.skip();
+    if (globalOptions.coverage) return this.skip();
     expect(await ethers.provider.getCode(contract)).to.equal("0x" + shipped.runtime);
   });
 

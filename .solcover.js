@@ -1,1 +1,0 @@
-module.exports = { istanbulFolder: "build/coverage", istanbulReporter: ["text", "json-summary"] };
