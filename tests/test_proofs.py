@@ -178,7 +178,7 @@ def test_folds_do_not_depend_on_the_row_blocks(rows, folds):
     for block, start in enumerate(range(0, rows, BLOCK_ROWS)):
         part = found[start : start + BLOCK_ROWS]
         met, bounds = claim.cuts(block, len(part))
-        for fold, cut in zip(met, map(slice, bounds, bounds[1:]), strict=True):
+        for fold, cut in zip(met, map(slice, bounds, bounds[1:], strict=False), strict=True):
             part[cut] = fold
     sizes = np.diff(np.arange(claim.folds + 1) * rows // claim.folds)
     assert np.array_equal(found, np.repeat(range(claim.folds), sizes))

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
@@ -13,7 +13,7 @@ from fedlda.tables import frames
 from fedlda.tables.options import Names
 from fedlda.tables.sources import Frame, Source
 
-TableLike: TypeAlias = Any  # a path, a pandas frame or a Polars frame
+type TableLike = Any  # a path, a pandas frame or a Polars frame
 
 
 class Log(Observer):
@@ -38,7 +38,7 @@ def sources_of(
             f"A table is a path, or a pandas or Polars frame, not {type(table).__name__}."
         )
 
-    return list(map(source, tables, names))
+    return list(map(source, tables, names, strict=True))
 
 
 def _from_pandas(table: Any, label: str | None) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,7 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError("FederatedLDA needs scikit-learn: install fedlda[sklearn].") from error
 
-Columns: TypeAlias = Sequence[str | int]
+type Columns = Sequence[str | int]
 _ROW, _CLASS = "fedlda row", "fedlda class"
 
 

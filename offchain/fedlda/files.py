@@ -4,15 +4,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 from uuid import uuid4
 
 import msgspec
 
 from fedlda.errors import InputError
 from fedlda.version import FORMAT
-
-Document = TypeVar("Document")
 
 
 class Versioned(msgspec.Struct):
@@ -52,7 +50,7 @@ def write_json(path: Path, document: object, *, mode: int = 0o666) -> None:
     write_bytes(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n", mode=mode)
 
 
-def read_json(path: Path, kind: type[Document], newest: int = FORMAT) -> Document:
+def read_json[Document](path: Path, kind: type[Document], newest: int = FORMAT) -> Document:
     try:
         data = path.read_bytes()
         version = msgspec.json.decode(data, type=Versioned).version

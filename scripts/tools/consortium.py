@@ -64,7 +64,7 @@ class Consortium:
         command, env = [*FEDLDA, *map(str, arguments)], self.environment(seat)
         return subprocess.check_output(command, env=env, text=True).strip()
 
-    def set_up(self) -> "Consortium":
+    def set_up(self) -> Consortium:
         for seat in range(len(self.roles)):
             own = ["--new-password", self.password_file(seat)] if self.random_passwords else []
             self.addresses.append(self.ask(seat, "keygen", self.key(seat), *own))
@@ -145,7 +145,7 @@ class Consortium:
         self.config(seat).parent.mkdir(exist_ok=True)
         self.config(seat).write_text(_toml(given | settings))
 
-    def configure_bank(self, model: Path, **scoring: object) -> "Caller":
+    def configure_bank(self, model: Path, **scoring: object) -> Caller:
         """For live scoring. Gives a loan system's way to it."""
         places = {
             "model": model,

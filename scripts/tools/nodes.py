@@ -128,7 +128,7 @@ class Kubo:
     def stop(self) -> None:
         self._running.close()
 
-    def dial(self, other: "Kubo") -> bool:
+    def dial(self, other: Kubo) -> bool:
         return ipfs(self.url, "swarm/connect", f"{other.address}/p2p/{other.identity}").ok
 
 

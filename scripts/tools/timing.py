@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import psutil
@@ -25,7 +24,7 @@ class Running:
     standing: Sequence[subprocess.Popen[str]] = ()  # they stay on, and count towards memory
 
 
-Contender: TypeAlias = Callable[[], AbstractContextManager[Running]]
+type Contender = Callable[[], AbstractContextManager[Running]]
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedlda.agents import lookups
 from fedlda.agents.member import Member
@@ -19,7 +20,6 @@ from fedlda.errors import BadPayload, Reason
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.ledger import signatures
 from fedlda.limits import MAX_REQUESTS_BYTES
-from fedlda.maths.arrays import Array
 from fedlda.protocol import asking, lookup
 from fedlda.protocol.asking import Channel, Reply, Request, Requests
 from fedlda.protocol.listing import Listing
@@ -31,7 +31,7 @@ _VERSION = 1
 _SCHEMA = "CREATE TABLE IF NOT EXISTS requests (signed BLOB)"  # a null marks the job's closing
 _MOST_MARGIN = 3600  # seconds before the deadline at which we close a job by ourselves
 
-Desks: TypeAlias = dict[int, "Desk"]  # by the job's number
+type Desks = dict[int, Desk]  # by the job's number
 
 
 def stored_requests(folder: Path) -> list[Request]:
@@ -140,7 +140,7 @@ def _mapped(listing: Listing, folder: Path) -> Listing:
     )
 
 
-def _on_disk(array: Array, folder: Path) -> Array:
+def _on_disk[Array: NDArray[Any]](array: Array, folder: Path) -> Array:
     """A listing is seldom read in its days of waiting, so it lies in a file with no name."""
     if not array.size:
         return array

@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def erasing_secret(ledger: "Ledger", history: History, seat: int, out: Path) -> Iterator[None]:
+def erasing_secret(ledger: Ledger, history: History, seat: int, out: Path) -> Iterator[None]:
     """Around a data party's agent. After any other error it may still have outputs to write."""
     try:
         yield
-    except (JobFailed, Refusal):
+    except JobFailed, Refusal:
         erase_if_ended(ledger.history(history.job.number), seat, out)
         raise
     erase_if_ended(ledger.history(history.job.number), seat, out)

@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -62,10 +61,7 @@ class Journal(msgspec.Struct, frozen=True):
     posts: dict[str, Journalled]
 
 
-Owned = TypeVar("Owned", bound=Owner)
-
-
-def _read(file: Path, kind: type[Owned], history: History) -> Owned:
+def _read[Owned: Owner](file: Path, kind: type[Owned], history: History) -> Owned:
     stored, job = read_json(file, kind, FOLDER_VERSION), history.job
     place = (job.chain_id, job.contract, job.number, history.origin)
     if (stored.chain_id, stored.contract, stored.job, stored.origin) != place:

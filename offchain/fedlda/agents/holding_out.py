@@ -21,7 +21,7 @@ class HoldOut:
     recency: Recency | None
 
     @classmethod
-    def of(cls, table: Table, fraction: float) -> "HoldOut":
+    def of(cls, table: Table, fraction: float) -> HoldOut:
         recency = table.recency
         person, lots = person_tags(table, holdout.LOTTERY_KEY)
         marks = holdout.choose(fraction, table.usable, lots, recency.values if recency else None)

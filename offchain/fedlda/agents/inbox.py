@@ -16,17 +16,17 @@ from fedlda.protocol.matching import Extent, Seeds
 from fedlda.protocol.own_weights import OwnWeights
 from fedlda.protocol.publish import Result, Working
 from fedlda.protocol.shapes import Shapes, read_shape
-from fedlda.protocol.sums import Sent, read_sums
+from fedlda.protocol.sums import Sums, read_sums
 from fedlda.store.blocks import BlockStore, Patience
-from fedlda.store.reading import Meaning, Payload, SectionReader
+from fedlda.store.reading import Payload, SectionReader
 from fedlda.wire import messages
 from fedlda.wire.manifest import Layout
 
 
-def _once(read: Callable[["Inbox"], Meaning]) -> Callable[["Inbox"], Meaning]:
+def _once[Meaning](read: Callable[[Inbox], Meaning]) -> Callable[[Inbox], Meaning]:
     """Before Python 3.12, `cached_property` would make all of a process's jobs share one lock."""
 
-    def remembered(inbox: "Inbox") -> Meaning:
+    def remembered(inbox: Inbox) -> Meaning:
         if read not in inbox.decoded:
             inbox.decoded[read] = read(inbox)
         return cast(Meaning, inbox.decoded[read])
@@ -54,14 +54,14 @@ class Inbox:
             self._payloads[phase, sender] = opened
         return self._payloads[phase, sender]
 
-    def hurried(self) -> "Inbox":
+    def hurried(self) -> Inbox:
         """Another that gives up sooner. What it fetches stays on our node."""
         brief = Patience(self._patience.block / 4, self._patience.payload / 4)
         inbox = Inbox(self._store, self.me, self.history, brief)
         inbox.decoded = dict(self.decoded)
         return inbox
 
-    def read(
+    def read[Meaning](
         self, phase: Phase, sender: int, section: str, decode: Callable[[memoryview], Meaning]
     ) -> Meaning:
         return self.payload(phase, sender).read(self.me, section, decode)
@@ -84,7 +84,7 @@ class Inbox:
     def waives(self, participant: int) -> bool:
         return self.read(Phase.TAGS, participant, "waiver", bytes) == b"\1"
 
-    def _from_coordinator(
+    def _from_coordinator[Meaning](
         self, phase: Phase, section: str, decode: Callable[..., Meaning], *given: object
     ) -> Meaning:
         return self.read(phase, self.job.coordinator, section, partial(decode, *given))
@@ -127,7 +127,7 @@ class Inbox:
         ]
         return Shapes(terms, rows, stated)
 
-    def sums(self, sender: int, kind: type[Sent]) -> Sent:
+    def sums[Sent: Sums](self, sender: int, kind: type[Sent]) -> Sent:
         return self.read(
             Phase.SUBMIT, sender, "sums", partial(read_sums, self.shapes, sender, kind)
         )

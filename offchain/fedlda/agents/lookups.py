@@ -12,12 +12,11 @@ from fedlda.protocol import listing, lookup
 from fedlda.protocol.asking import Request, Requests
 from fedlda.protocol.listing import Header, Listing
 from fedlda.protocol.lookup import Counts
-from fedlda.store.reading import Meaning
 from fedlda.wire import messages
 from fedlda.wire.sections import Draft
 
 
-def peek(
+def peek[Meaning](
     inbox: Inbox, phase: Phase, sender: int, section: str, decode: Callable[[memoryview], Meaning]
 ) -> Meaning:
     """A small section, without fetching the large ones that lie beside it."""

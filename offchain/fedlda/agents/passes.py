@@ -86,7 +86,7 @@ def measure(rows: Rows, terms: Terms, limited: bool = True) -> Measured:
     return Measured(standard, axes, used, max(sources, min(len(places), 1)), depth, notices)
 
 
-def seal_labels(member: "Member", payload: PayloadWriter, rows: Rows) -> None:
+def seal_labels(member: Member, payload: PayloadWriter, rows: Rows) -> None:
     executor, classes = member.workplace.executor, len(rows.classes)
     sets, codes = labels.label_sets(member.me, rows.to_job(rows.labels), classes)
     width, bits = len(codes) * classes, word_bits(member.job.terms, len(rows))
@@ -108,7 +108,7 @@ def seal_label_span(
 
 
 def seal_rows(
-    member: "Member", payload: PayloadWriter, rows: Rows, prepared: Preparation, plan: Masking
+    member: Member, payload: PayloadWriter, rows: Rows, prepared: Preparation, plan: Masking
 ) -> Products:
     executor, table, shapes = member.workplace.executor, rows.table, plan.shapes
     width = submit.rows_width(shapes, plan.claims, plan.seat)

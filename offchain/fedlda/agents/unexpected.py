@@ -19,7 +19,7 @@ OWN_TROUBLE = (ServiceError, OSError, MemoryError, sqlite3.OperationalError)
 
 
 @contextmanager
-def ending_if_unexpected(ledger: "Ledger", account: LocalAccount, job: Job) -> Iterator[None]:
+def ending_if_unexpected(ledger: Ledger, account: LocalAccount, job: Job) -> Iterator[None]:
     try:
         yield
     except (FedldaError, Stopped, *OWN_TROUBLE):

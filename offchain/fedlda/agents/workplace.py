@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fedlda.compute.executor import Executor, Output, untracked
+from fedlda.compute.executor import Executor, untracked
 from fedlda.jobs.history import History
 from fedlda.jobs.job import Job
 from fedlda.store.blocks import BlockStore
@@ -28,14 +28,14 @@ class Observer:
     def follow(self, history: History) -> None:
         pass
 
-    def track(self, results: Iterable[Output], total: int, label: str) -> Iterator[Output]:
+    def track[Output](self, results: Iterable[Output], total: int, label: str) -> Iterator[Output]:
         return untracked(results, total, label)
 
 
 @dataclass(frozen=True, repr=False)
 class Workplace:
-    account: "LocalAccount"
-    ledger: "Ledger"
+    account: LocalAccount
+    ledger: Ledger
     store: BlockStore
     executor: Executor
     observer: Observer

@@ -79,7 +79,7 @@ class Replay:
     initiator_ids: int | None = None
     rows: int | None = None  # those held out included
 
-    def run(self) -> "Replay":
+    def run(self) -> Replay:
         job, history = self.inbox.job, self.inbox.history
         unsolvable = False
         try:
@@ -206,7 +206,9 @@ class Replay:
 
     def same_rows(self, ours: Match) -> bool:
         theirs = map(self.inbox.indices, self.inbox.job.data_parties)
-        return ours.extent == self.inbox.extent and all(map(np.array_equal, ours.indices, theirs))
+        return ours.extent == self.inbox.extent and all(
+            map(np.array_equal, ours.indices, theirs, strict=True)
+        )
 
     def same_coverage(self, ours: Match) -> bool:
         return ours.coverage == self.inbox.coverage

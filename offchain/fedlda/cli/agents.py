@@ -40,9 +40,7 @@ _data_party = flags.together(
 )
 
 
-def _seated(
-    role: str, given: dict[str, Any]
-) -> AbstractContextManager[tuple["Workplace", "History"]]:
+def _seated(role: str, given: dict[str, Any]) -> AbstractContextManager[tuple[Workplace, History]]:
     from fedlda.cli.console import Console
     from fedlda.tasks.seating import seated
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from fedlda.agents.workplace import Observer
 from fedlda.cli.output import printable, say, with_flags
-from fedlda.compute.executor import Output
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import Phase
 
@@ -41,7 +40,7 @@ class Console(Observer):
                     self._shown.add(phase)
                     self.notice(f"[{number}/{len(phases)}] {phase.title}: {phases[phase].doing}")
 
-    def track(self, results: Iterable[Output], total: int, label: str) -> Iterator[Output]:
+    def track[Output](self, results: Iterable[Output], total: int, label: str) -> Iterator[Output]:
         began, task, bars = time.monotonic(), None, None
         try:
             for done, result in enumerate(results, 1):
@@ -61,7 +60,7 @@ class Console(Observer):
                         bars.stop()
                         self._bars = None
 
-    def _open_bars(self) -> "Progress":
+    def _open_bars(self) -> Progress:
         from rich import console, progress
 
         if not self._bars:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from fedlda.jobs.terms import Terms
     from fedlda.tasks.services import Services
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]
 
 PATH = click.Path(path_type=Path)
@@ -28,7 +27,7 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 JOB = click.IntRange(1, 2**63)
 
 
-def together(*decorators: Decorator) -> Callable[[Command], Command]:
+def together[Command: Callable[..., Any]](*decorators: Decorator) -> Callable[[Command], Command]:
     def apply(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -134,7 +133,7 @@ file_columns = together(*file_flags.COLUMNS.values(), file_format)
 file_options_of = file_flags.file_options_of
 
 
-def terms_of(given: dict[str, Any], default_epsilon: float | None = None) -> "Terms":
+def terms_of(given: dict[str, Any], default_epsilon: float | None = None) -> Terms:
     from fedlda.jobs.terms import Terms, choose_epsilon
 
     chosen = {f.name: given[f.name] for f in fields(Terms) if given.get(f.name) is not None}
@@ -149,7 +148,7 @@ def terms_of(given: dict[str, Any], default_epsilon: float | None = None) -> "Te
     return Terms(**chosen)
 
 
-def consent_of(given: dict[str, Any]) -> "Consent":
+def consent_of(given: dict[str, Any]) -> Consent:
     from fedlda.agents.consent import Consent, Trust
     from fedlda.ledger.accounts import parse_address
 
@@ -164,7 +163,7 @@ def consent_of(given: dict[str, Any]) -> "Consent":
     return Consent(**chosen)
 
 
-def services_of(given: dict[str, Any]) -> "Services":
+def services_of(given: dict[str, Any]) -> Services:
     from fedlda.tasks.services import Services
 
     chosen = {f.name: given[f.name] for f in fields(Services) if given.get(f.name)}
@@ -181,7 +180,7 @@ def password(confirm: bool = False) -> str:
     return str(click.prompt("Password", hide_input=True, confirmation_prompt=confirm, err=True))
 
 
-def account_of(given: dict[str, Any]) -> "LocalAccount":
+def account_of(given: dict[str, Any]) -> LocalAccount:
     from fedlda.ledger.accounts import load_account
 
     return load_account(given["key"], password())

@@ -27,7 +27,7 @@ class _Lines(logging.Formatter):
         return f"{moment} {printable(record.getMessage())}"
 
 
-def _stop_on_signals(stopping: "Stopping") -> None:
+def _stop_on_signals(stopping: Stopping) -> None:
     def exit_soon_after() -> None:
         stopping.wait()
         # A job may hang on a dead node. All that we hold survives a kill, so we need not wait.

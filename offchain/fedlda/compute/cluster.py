@@ -14,7 +14,7 @@ from dask.delayed import delayed
 from distributed import Client, KilledWorker, wait
 from distributed.client import ClosedClientError, FutureCancelledError
 
-from fedlda.compute.executor import Held, Output, Tracker
+from fedlda.compute.executor import Held, Tracker
 from fedlda.errors import ServiceError
 from fedlda.maths.arrays import Floats, Indices
 from fedlda.stopwatch import Stopwatch
@@ -70,7 +70,7 @@ class Cluster:
     track: Tracker
     span_bytes: int = 1 << 26
 
-    def map(
+    def map[Output](
         self, work: Callable[..., Output], *arguments: Sequence[Any], label: str = ""
     ) -> Iterator[Output]:
         futures: list[Any] = self.keep(work, *arguments)
@@ -99,7 +99,7 @@ class Cluster:
     def _has_workers(self) -> bool:
         try:
             return bool(self.client.nthreads())
-        except (OSError, AttributeError):  # a client that has lost its scheduler sets it to None
+        except OSError, AttributeError:  # a client that has lost its scheduler sets it to None
             return False
 
     def keep(self, work: Callable[..., object], *arguments: Sequence[Any]) -> list[Held]:
@@ -124,7 +124,7 @@ class Cluster:
         ordered = frame.set_index(_PLACE, divisions=[*range(0, len(rows), span_rows), len(rows)])
         return [delayed(_matrix)(span) for span in ordered.to_delayed()]
 
-    def call(self, work: Callable[[list[Any]], Output], held: Sequence[Held]) -> Output:
+    def call[Output](self, work: Callable[[list[Any]], Output], held: Sequence[Held]) -> Output:
         return next(self.map(work, [list(held)]))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from fedlda.compute.executor import Held, Output, Tracker
+from fedlda.compute.executor import Held, Tracker
 from fedlda.compute.tuning import TUNING, cores
 from fedlda.maths.arrays import Indices
 from fedlda.maths.cells import gather
@@ -21,7 +21,7 @@ class _Span:
     rows: Indices
 
 
-def _run(work: Callable[..., Output], *arguments: Any) -> Output:
+def _run[Output](work: Callable[..., Output], *arguments: Any) -> Output:
     return work(*(gather(it.pieces, it.rows) if isinstance(it, _Span) else it for it in arguments))
 
 
@@ -31,7 +31,7 @@ class Threads:
     track: Tracker
     span_bytes: int = 1 << 23
 
-    def map(
+    def map[Output](
         self, work: Callable[..., Output], *arguments: Sequence[Any], label: str = ""
     ) -> Iterator[Output]:
         return self.track(self.pool.map(partial(_run, work), *arguments), len(arguments[0]), label)
@@ -45,7 +45,7 @@ class Threads:
         firsts = range(0, len(rows), span_rows)
         return [_Span(pieces, rows[first : first + span_rows]) for first in firsts]
 
-    def call(self, work: Callable[[list[Any]], Output], held: Sequence[Held]) -> Output:
+    def call[Output](self, work: Callable[[list[Any]], Output], held: Sequence[Held]) -> Output:
         return work(list(held))
 
 

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import TypeAlias
 
 import cbor2
 import numpy as np
@@ -18,7 +17,7 @@ _FRAMING = "fedlda/1"  # names this encoding; the version of a job goes into its
 _ZEROS = memoryview(bytes(1 << 20))
 _GCM_SKIPS = 32  # bytes: its counter starts at 2
 
-Field: TypeAlias = bytes | memoryview | int | str  # a memoryview must be of single bytes
+type Field = bytes | memoryview | int | str  # a memoryview must be of single bytes
 
 
 def _framed(purpose: str, fields: Sequence[Field]) -> Iterator[bytes | memoryview]:

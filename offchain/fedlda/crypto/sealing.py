@@ -40,10 +40,10 @@ class ContentKey:
         return _HPKE.encrypt(self.key, X25519PublicKey.from_public_bytes(recipient), self.context)
 
     @classmethod
-    def unwrap(cls, wrapped: bytes, private: bytes, context: bytes, digest: bytes) -> "ContentKey":
+    def unwrap(cls, wrapped: bytes, private: bytes, context: bytes, digest: bytes) -> ContentKey:
         try:
             key = _HPKE.decrypt(wrapped, X25519PrivateKey.from_private_bytes(private), context)
-        except (InvalidTag, ValueError):
+        except InvalidTag, ValueError:
             raise BadPayload(
                 Reason.UNDECRYPTABLE, "a payload was not sealed for this job, phase and reader"
             ) from None

@@ -5,7 +5,7 @@ The initiator chooses the labels, and so the weights. Exact parts would give it 
 
 from collections.abc import Sequence
 from math import log2
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -22,7 +22,7 @@ WIDEST = 12  # steps from the mean, either way
 PER_DEVIATION = 3
 _BITS = 4.6  # that one band can hold
 
-Steps: TypeAlias = NDArray[np.int8]
+type Steps = NDArray[np.int8]
 _Figure = Annotated[float, Meta(gt=-1e30, lt=1e30)]
 
 
@@ -38,7 +38,7 @@ class Bands(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("the bands' figures do not fit each other")
 
     @classmethod
-    def of(cls, trained: Floats, unknown: Floats) -> "Bands":
+    def of(cls, trained: Floats, unknown: Floats) -> Bands:
         """From its part of the training rows that it held."""
         steps = np.maximum(trained.std(axis=0) / PER_DEVIATION, FINEST)
         return cls(*(tuple(it.tolist()) for it in (steps, trained.mean(axis=0), unknown)))

@@ -5,7 +5,6 @@ the person furthest up `ld1`, and of the one that pushed furthest down. Reasons 
 """
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from fedlda.maths.cells import chunks
 REASON_BYTES = 2
 UP, DOWN = -2, -1  # places in an entry
 
-Groups: TypeAlias = tuple[tuple[str, tuple[str, ...]], ...]  # each reason's name and columns
+type Groups = tuple[tuple[str, tuple[str, ...]], ...]  # each reason's name and columns
 
 
 def check_groups(groups: Groups) -> None:

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
-LabelType: TypeAlias = Literal["text", "integer", "float", "boolean"]
+type LabelType = Literal["text", "integer", "float", "boolean"]
 
 _SPELLINGS: dict[LabelType, str] = {
     "boolean": r"(?i:true|false)",

@@ -145,7 +145,7 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
         plain = msgspec.to_builtins(replace(self, digest=""))
         return commit_document("model", plain)
 
-    def stamped(self) -> "Model":
+    def stamped(self) -> Model:
         return replace(self, digest=f"0x{self.salted_digest().hex()}")
 
     @property

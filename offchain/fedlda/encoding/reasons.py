@@ -5,7 +5,6 @@ categories count as one. The pushes of all parties' columns add up to the row's 
 """
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,7 @@ from fedlda.encoding.features import Feature
 from fedlda.maths.arrays import Floats, Indices
 from fedlda.maths.cells import chunks
 
-Ranked: TypeAlias = NDArray[np.void]  # (rows, count) of `column` and `push`, the strongest first
+type Ranked = NDArray[np.void]  # (rows, count) of `column` and `push`, the strongest first
 NO_COLUMN = -1
 _RANKED = np.dtype([("column", np.int32), ("push", np.float64)])
 NEGLIGIBLE = 1e-9  # of a class's standard deviation: the rounding left by a blank

@@ -1,6 +1,6 @@
 """The messages of format 1 that an auditor reads."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -10,7 +10,6 @@ from fedlda.jobs.job import Job
 from fedlda.wire import messages
 from fedlda.wire.messages import Data, Message
 
-Body = TypeVar("Body")
 Width = Annotated[int, Meta(ge=0, le=2000)]
 
 
@@ -68,7 +67,7 @@ class Salted(Message, frozen=True):
     body: bytes
 
 
-def opened(job: Job, kind: type[Body], digest: bytes, data: Data) -> Body:
+def opened[Body](job: Job, kind: type[Body], digest: bytes, data: Data) -> Body:
     salted = messages.decode(data, Salted)
     if commit(kind.__name__.lower(), job.id, salted.salt, salted.body) != digest:
         raise BadPayload(Reason.RESULT, "the result that it sent does not match the posted hash")

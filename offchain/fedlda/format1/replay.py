@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import astuple
@@ -26,8 +25,6 @@ from fedlda.store.reading import Payload
 from fedlda.wire import messages
 from fedlda.wire.manifest import Layout
 
-Meaning = TypeVar("Meaning")
-
 
 class Replay1(Replay):
     def gaps(self) -> list[str]:
@@ -39,12 +36,14 @@ class Replay1(Replay):
     def _payload(self, phase: Phase, sender: int) -> Payload:
         return self.inbox.payload(phase, sender, MAX_ROWS)
 
-    def _read(
+    def _read[Meaning](
         self, phase: Phase, sender: int, section: str, decode: Callable[[memoryview], Meaning]
     ) -> Meaning:
         return self._payload(phase, sender).read(self.inbox.me, section, decode)
 
-    def _message(self, phase: Phase, sender: int, section: str, kind: type[Meaning]) -> Meaning:
+    def _message[Meaning](
+        self, phase: Phase, sender: int, section: str, kind: type[Meaning]
+    ) -> Meaning:
         return self._read(phase, sender, section, lambda data: messages.decode(data, kind))
 
     def repeat(self) -> None:
@@ -105,7 +104,7 @@ class Replay1(Replay):
     ) -> None:
         job = self.inbox.job
 
-        def published(section: str, kind: type[Meaning], digest: bytes) -> Meaning:
+        def published[Meaning](section: str, kind: type[Meaning], digest: bytes) -> Meaning:
             decode = partial(said.opened, job, kind, digest)
             return self._read(Phase.SOLVE, job.coordinator, section, decode)
 

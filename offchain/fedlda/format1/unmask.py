@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from fedlda.store.reading import SectionReader
 from fedlda.wire import messages
 
 CHECK_COLUMNS = 4
-Products: TypeAlias = dict[Any, Any]  # U_e'U_f under (e, f), and P'U_f under f
+type Products = dict[Any, Any]  # U_e'U_f under (e, f), and P'U_f under f
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,11 +18,9 @@ from fedlda.jobs.phases import Phase
 from fedlda.maths.shapley import SHARE, NoShares
 from fedlda.protocol import publish
 from fedlda.protocol.matching import Match
-from fedlda.protocol.sums import Sent
+from fedlda.protocol.sums import Sums
 from fedlda.protocol.unmask import Scatter
 from fedlda.wire import messages
-
-Body = TypeVar("Body")
 
 
 class Inbox2(Inbox):
@@ -33,7 +31,7 @@ class Inbox2(Inbox):
         read = super().shapes
         return Shapes2(read.terms, read.rows, read.stated)
 
-    def sums(self, sender: int, kind: type[Sent]) -> Sent:
+    def sums[Sent: Sums](self, sender: int, kind: type[Sent]) -> Sent:
         return self.read(
             Phase.SUBMIT, sender, "sums", partial(read_sums, self.shapes, sender, kind)
         )
@@ -49,7 +47,7 @@ class Replay2(Replay):
         """None was stated."""
         return True
 
-    def _published(self, section: str, kind: type[Body], digest: bytes) -> Body:
+    def _published[Body](self, section: str, kind: type[Body], digest: bytes) -> Body:
         job = self.inbox.job
         read = partial(publish.opened, job, kind, digest)
         return self.inbox.read(Phase.SOLVE, job.coordinator, section, read)

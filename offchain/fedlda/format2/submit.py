@@ -8,10 +8,10 @@ from fedlda.crypto.keys import KEY_BYTES
 from fedlda.errors import BadPayload, MemberFault, Reason
 from fedlda.jobs.phases import CHECK_COLUMNS, INITIATOR, SKETCH_COLUMNS
 from fedlda.maths.arrays import Ring
+from fedlda.protocol import sums
 from fedlda.protocol.labels import Opening
 from fedlda.protocol.proofs import PROBES, Claims
 from fedlda.protocol.shapes import Shapes
-from fedlda.protocol.sums import Sent, checked
 from fedlda.wire import messages
 
 
@@ -20,7 +20,9 @@ class Sums(messages.Message, frozen=True):
     opening: Opening | None  # the initiator's
 
 
-def read_sums(shapes: Shapes, sender: int, kind: type[Sent], data: messages.Data) -> Sent:
+def read_sums[Sent: sums.Sums](
+    shapes: Shapes, sender: int, kind: type[Sent], data: messages.Data
+) -> Sent:
     said, claims = messages.decode(data, Sums), Claims.of(shapes)
     unread, width, wide = dict(said.matrices), shapes.widths[sender], shapes.checked_width
     other_sums = BadPayload(Reason.MALFORMED, "it sent other sums than it owes")
@@ -73,4 +75,4 @@ def read_sums(shapes: Shapes, sender: int, kind: type[Sent], data: messages.Data
         }
     if unread:
         raise other_sums
-    return checked(shapes, sender, kind(**fields))
+    return sums.checked(shapes, sender, kind(**fields))

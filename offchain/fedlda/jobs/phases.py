@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from fedlda.crypto.keys import KEY_BYTES
 from fedlda.crypto.tags import TAG_BYTES
@@ -56,24 +56,24 @@ class Rule:
     row_bytes: int = 0
 
 
-Rules: TypeAlias = dict[str, Rule]
+type Rules = dict[str, Rule]
 
 
 @dataclass(frozen=True)
 class Turn:
     doing: str
-    due: Callable[["Job"], range]
-    sections: Callable[["Job", int], Rules] = lambda job, sender: {}
+    due: Callable[[Job], range]
+    sections: Callable[[Job, int], Rules] = lambda job, sender: {}
 
 
-Turns: TypeAlias = Mapping[Phase, Turn]
+type Turns = Mapping[Phase, Turn]
 
 
-def _masks(job: "Job", sender: int) -> Rules:
+def _masks(job: Job, sender: int) -> Rules:
     return {"seed": Rule(job.data_parties, KEY_BYTES)}
 
 
-def _tags(job: "Job", sender: int) -> Rules:
+def _tags(job: Job, sender: int) -> Rules:
     rules = {"tags": Rule(job.checkers, row_bytes=TAG_BYTES), "limit": Rule(job.checkers, SMALL)}
     if sender != INITIATOR:
         rules["waiver"] = Rule(job.checkers, 1)
@@ -82,7 +82,7 @@ def _tags(job: "Job", sender: int) -> Rules:
     return rules
 
 
-def _match(job: "Job", sender: int) -> Rules:
+def _match(job: Job, sender: int) -> Rules:
     rows = {f"rows {seat}": Rule((seat, *job.checkers), row_bytes=4) for seat in job.data_parties}
     return {
         "extent": Rule(job.seats, SMALL),
@@ -92,19 +92,19 @@ def _match(job: "Job", sender: int) -> Rules:
     }
 
 
-def _labels(job: "Job", sender: int) -> Rules:
+def _labels(job: Job, sender: int) -> Rules:
     rules = {"shape": Rule(job.seats, SMALL)}
     if sender == INITIATOR:
         rules["labels"] = Rule(job.participants, row_bytes=8 * MAX_LABEL_WIDTH)
     return rules
 
 
-def _submit(job: "Job", sender: int) -> Rules:
+def _submit(job: Job, sender: int) -> Rules:
     widest = MAX_PARTY_WIDTH + 1 + CHECK_COLUMNS + SKETCH_COLUMNS * MAX_PARTIES
     return {"rows": Rule(job.checkers, row_bytes=8 * widest), "sums": Rule(job.checkers, 1 << 29)}
 
 
-def _solve(job: "Job", sender: int) -> Rules:
+def _solve(job: Job, sender: int) -> Rules:
     return {
         "result": Rule(job.seats, SMALL + 8 * MAX_TOTAL_WIDTH * MAX_CLASSES),
         "centroids": Rule((INITIATOR, *job.checkers), SMALL + 8 * MAX_TOTAL_WIDTH * MAX_CLASSES),
@@ -112,7 +112,7 @@ def _solve(job: "Job", sender: int) -> Rules:
     }
 
 
-def _reduce(job: "Job", sender: int) -> Rules:
+def _reduce(job: Job, sender: int) -> Rules:
     rules = {"bands": Rule((INITIATOR,), SMALL)}
     if job.terms.sends_parts:
         rules["part"] = Rule((INITIATOR,), row_bytes=8 * MAX_CLASSES)
@@ -120,7 +120,7 @@ def _reduce(job: "Job", sender: int) -> Rules:
     return rules
 
 
-def _listing(job: "Job", sender: int) -> Rules:
+def _listing(job: Job, sender: int) -> Rules:
     if sender == INITIATOR:
         return {"tags": Rule(job.checkers, row_bytes=0 if job.terms.asks else TAG_BYTES)}
     return {
@@ -131,7 +131,7 @@ def _listing(job: "Job", sender: int) -> Rules:
     }
 
 
-def _statement(job: "Job", sender: int) -> Rules:
+def _statement(job: Job, sender: int) -> Rules:
     readers = INITIATOR, *job.checkers
     rules = {f"counts {seat}": Rule((seat, *job.checkers), SMALL) for seat in job.participants}
     rules["answers"] = Rule(readers, row_bytes=_ENTRY_BYTES * len(job.participants))
@@ -140,11 +140,11 @@ def _statement(job: "Job", sender: int) -> Rules:
     return rules
 
 
-def _data_parties(job: "Job") -> range:
+def _data_parties(job: Job) -> range:
     return job.data_parties
 
 
-def _coordinator(job: "Job") -> range:
+def _coordinator(job: Job) -> range:
     return job.checkers[:1]
 
 

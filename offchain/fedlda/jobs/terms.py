@@ -132,7 +132,7 @@ def decode_method(method: bytes) -> dict[str, object]:
     """Empty unless it is a JSON object."""
     try:
         return msgspec.json.decode(method, type=dict[str, object])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         return {}
 
 
@@ -145,5 +145,5 @@ def decode_terms(
         return None
     try:
         return msgspec.convert(given | {"timeout": timeout, "scores": scores or None}, Terms)
-    except (msgspec.ValidationError, InputError):
+    except msgspec.ValidationError, InputError:
         return None

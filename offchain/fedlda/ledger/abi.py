@@ -64,7 +64,7 @@ class Contract:
         events: Any = self._coder.all_events()
         self._events = {bytes.fromhex(event.topic[2:]): event for event in events}
 
-    def reading(self, job: JobReader) -> "Contract":
+    def reading(self, job: JobReader) -> Contract:
         """The same, for a reader that knows more formats of job."""
         other = copy(self)
         other.job = job

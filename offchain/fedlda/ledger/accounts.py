@@ -38,7 +38,7 @@ def save_with_new_password(path: Path, account: LocalAccount, password_file: Pat
 def load_account(path: Path, password: str) -> LocalAccount:
     try:
         key = Account.decrypt(msgspec.json.decode(path.read_bytes()), password)
-    except (msgspec.DecodeError, KeyError, TypeError, AttributeError, NotImplementedError):
+    except msgspec.DecodeError, KeyError, TypeError, AttributeError, NotImplementedError:
         raise InputError(f"{path} is not a keystore file.", "`fedlda keygen` makes one.") from None
     except ValueError:
         raise InputError(f"The password does not open {path}.") from None

@@ -266,7 +266,7 @@ class Chain(Node):
         try:
             sent = eth.send_transaction({"from": eth.accounts[0], "to": address, "value": value})
             eth.wait_for_transaction_receipt(sent, PATIENCE, 0.02)
-        except (IndexError, Web3Exception, requests.RequestException):
+        except IndexError, Web3Exception, requests.RequestException:
             raise InputError(
                 f"The chain at {self.name} has no unlocked account to pay for gas.",
                 "Pass `key` with a funded account.",

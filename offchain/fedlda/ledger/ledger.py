@@ -58,7 +58,7 @@ class Ledger:
         self._followers: dict[int, Follower] = {}
 
     @classmethod
-    def deploy(cls, connection: Chain, account: LocalAccount) -> "Ledger":
+    def deploy(cls, connection: Chain, account: LocalAccount) -> Ledger:
         sent = connection.confirmed(
             lambda: connection.transact(account, None, abi.BYTECODE, DEPLOY_GAS)
         )
@@ -67,7 +67,7 @@ class Ledger:
     def is_genuine(self) -> bool:
         return self.chain.code(self.address) == self.contract.runtime
 
-    def verified(self) -> "Ledger":
+    def verified(self) -> Ledger:
         if not self.is_genuine():
             raise InputError(
                 f"{self.address} on the chain at {self.chain.name} is not the fedlda contract.",
@@ -75,7 +75,7 @@ class Ledger:
             )
         return self
 
-    def for_new_jobs(self) -> "Ledger":
+    def for_new_jobs(self) -> Ledger:
         if self.contract.runtime != abi.CURRENT.runtime:
             raise InputError(
                 f"{self.address} is an older contract.", "For new jobs, `fedlda deploy` again."

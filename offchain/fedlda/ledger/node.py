@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import requests
@@ -31,8 +31,6 @@ _TOO_LARGE_OR_SLOW = (408, 413, 504)
 _LATEST_TIME = 10**11
 # What web3 raises for a failed request, and for a reply of the wrong shape.
 _BROKEN = (OSError, Web3Exception, ValueError, TypeError, LookupError, AttributeError)
-
-Answer = TypeVar("Answer")
 
 
 class Stopped(Exception):
@@ -94,7 +92,7 @@ class Node:
         if self._stopped:
             raise Stopped
 
-    def ask(self, request: Callable[[], Answer], patience: float | None = None) -> Answer:
+    def ask[Answer](self, request: Callable[[], Answer], patience: float | None = None) -> Answer:
         """Until it succeeds. If it asks more itself, any failure starts the whole of it again."""
         if getattr(self._asking, "already", False):
             return request()

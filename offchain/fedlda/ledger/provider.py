@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -14,7 +14,7 @@ from web3.types import RPCEndpoint, RPCResponse
 from fedlda.errors import ServiceError
 
 # An Authorization header's value, or a function that gives the current one.
-Authorization: TypeAlias = str | Callable[[], str | None] | None
+type Authorization = str | Callable[[], str | None] | None
 
 CONNECTIONS = 8  # from one process to one node. Besu allows 80 in all, from all its callers
 _SILENCE = 30

@@ -19,5 +19,5 @@ def signer(digest: bytes, signature: str) -> str | None:
         return None
     try:
         return str(Account.recover_message(encode_defunct(digest), signature=signature))
-    except (BadSignature, ValidationError, ValueError):
+    except BadSignature, ValidationError, ValueError:
         return None

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import aiohttp
 import numpy as np
@@ -23,8 +23,8 @@ from fedlda.protocol.asking import Request
 from fedlda.service.halting import Stopping
 from fedlda.service.log import cause_of, log
 
-Applicants: TypeAlias = Sequence[Mapping[str, object]]
-_Waiting: TypeAlias = tuple[Applicants, "asyncio.Future[list[str]]"]
+type Applicants = Sequence[Mapping[str, object]]
+type _Waiting = tuple[Applicants, asyncio.Future[list[str]]]
 
 _RECENT = (25, 100, 400)  # applicants: few show a sudden collapse soon, and many a partial one
 _TENDING_SECONDS = 0.05

@@ -103,7 +103,7 @@ class Line:
             most = rows * lookup.answer_width(headers) + _ENVELOPE
             try:
                 received = await link.post(self.job.number, sealed, most)
-            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+            except aiohttp.ServerDisconnectedError, aiohttp.ClientOSError:
                 # A connection that lay idle may be dead, and a repeat costs nothing.
                 received = await link.post(self.job.number, sealed, most)
             answers = self._channel.open(received, Reply, sealed).answers

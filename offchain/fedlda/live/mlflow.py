@@ -100,7 +100,7 @@ def _applicants(body: bytes, most: int) -> Applicants:
         sent = json.loads(body, object_pairs_hook=_without_repeats)  # which reads pandas' NaN too
     except json.JSONDecodeError as error:
         raise _Refused(400, f"The body is not JSON: {error}.") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise _Refused(
             400, "The body is not UTF-8, nests too deeply, or has a huge number."
         ) from None

@@ -21,7 +21,7 @@ def read_settings(config: Config) -> Settings:
         raise InputError("The configuration has no [scoring].")
     try:
         token = Path(scoring.token_file).read_text(encoding="utf-8-sig").strip()
-    except (OSError, UnicodeDecodeError):
+    except OSError, UnicodeDecodeError:
         raise InputError(
             f"The 'token_file', {scoring.token_file}, cannot be read as text."
         ) from None

@@ -27,7 +27,9 @@ def gather(pieces: Sequence[Floats], rows: Indices) -> Floats:
     if ends[-1] - ends[0] < len(rows):
         raise IndexError("a row lies outside the table")
     out = np.empty((len(rows), pieces[0].shape[1]))
-    for piece, first, own in zip(pieces, firsts, map(slice, ends, ends[1:]), strict=False):
+    for piece, first, own in zip(
+        pieces, firsts, map(slice, ends, ends[1:], strict=False), strict=False
+    ):
         out[order[own]] = piece.take(ascending[own] - first, axis=0)
     return out
 

@@ -26,7 +26,7 @@ def _compiled(*signatures: Any) -> Callable[[Any], Any]:
     def compile_it(function: Any) -> Any:
         try:
             return njit(list(signatures), nogil=True, cache=True)(function)
-        except (RuntimeError, OSError):  # nowhere to write the cache, as in a read-only install
+        except RuntimeError, OSError:  # nowhere to write the cache, as in a read-only install
             return njit(list(signatures), nogil=True)(function)
 
     return compile_it

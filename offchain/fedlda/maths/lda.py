@@ -24,7 +24,7 @@ class Moments:
     counts: Indices | Floats  # rows in each class; not whole, once noise is added
 
     @classmethod
-    def from_sums(cls, products: Floats, class_sums: Floats, counts: Indices) -> "Moments":
+    def from_sums(cls, products: Floats, class_sums: Floats, counts: Indices) -> Moments:
         rows = counts.sum()
         mean = class_sums.sum(axis=0) / rows
         total = products / rows - np.outer(mean, mean)
@@ -46,11 +46,11 @@ class Moments:
         root = self.between_root
         return self.total - root.T @ root
 
-    def mapped(self, matrix: Floats) -> "Moments":
+    def mapped(self, matrix: Floats) -> Moments:
         """Of the rows `matrix @ x`."""
         return Moments(matrix @ self.total @ matrix.T, self.means @ matrix.T, self.counts)
 
-    def of(self, columns: Indices) -> "Moments":
+    def of(self, columns: Indices) -> Moments:
         return Moments(self.total[np.ix_(columns, columns)], self.means[:, columns], self.counts)
 
 

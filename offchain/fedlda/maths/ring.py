@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cache, reduce
 from importlib import import_module
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedlda.maths.arrays import Floats, Number, Ring, stack
-
-Sum = TypeVar("Sum")
+from fedlda.maths.arrays import Floats, Ring, stack
 
 WORTH_COMPILING = 3e9  # multiplications in a job, from which Numba saves more than it takes to load
 
@@ -74,7 +72,9 @@ class Arithmetic:
         products: Ring = kernels.cross(a, b, np.array(bounds, np.intp), self.bits)
         return products
 
-    def combine(self, weights: NDArray[Number], block: NDArray[Number]) -> NDArray[Number]:
+    def combine[Number: (np.float64, np.uint64)](
+        self, weights: NDArray[Number], block: NDArray[Number]
+    ) -> NDArray[Number]:
         """weights @ block. Floats are summed in column order, for the same bits on any machine."""
         (results, columns), rows = weights.shape, block.shape[1]
         if columns != len(block):
@@ -102,7 +102,7 @@ def to_floats(values: Ring) -> Floats:
     return values.view(np.int64).astype(np.float64)
 
 
-def add_up(terms: Iterable[Sum]) -> Sum:
+def add_up[Sum](terms: Iterable[Sum]) -> Sum:
     """Matrices, or dictionaries or dataclasses of them, however nested."""
     return reduce(_add, terms)
 

@@ -69,7 +69,7 @@ class Channel:
     receiving: AESGCM = field(repr=False)
 
     @classmethod
-    def of(cls, me: Identity, keys: list[bytes]) -> "Channel":
+    def of(cls, me: Identity, keys: list[bytes]) -> Channel:
         peer = me.job.coordinator if me.seat == INITIATOR else INITIATOR
         shared = agree(me.private_key, keys[peer])
         return cls(*(AESGCM(derive(shared, "live", me.job.id, seat)) for seat in (me.seat, peer)))
@@ -78,11 +78,9 @@ class Channel:
         """A reply is bound to the sealed request that it is `answering`."""
         return nonce + self.sending.encrypt(nonce, messages.encode(message), answering)
 
-    def open(
-        self, sealed: bytes, kind: type[messages.Decoded], answering: bytes = b""
-    ) -> messages.Decoded:
+    def open[Decoded](self, sealed: bytes, kind: type[Decoded], answering: bytes = b"") -> Decoded:
         try:
             plain = self.receiving.decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], answering)
-        except (InvalidTag, ValueError):
+        except InvalidTag, ValueError:
             raise BadPayload(Reason.UNDECRYPTABLE, "a message fails to decrypt") from None
         return messages.decode(plain, kind)

@@ -13,7 +13,6 @@ and Q'R under a little noise.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import TypeAlias
 
 import numpy as np
 
@@ -31,7 +30,7 @@ FIRST_PARTICIPANT = 1
 _PROBE_LIMIT = 10  # an honest column's mean square is 5/6
 _SLACK = 0.01
 
-Folded: TypeAlias = dict[int, Ring]  # a sum over rows, for each fold that they meet
+type Folded = dict[int, Ring]  # a sum over rows, for each fold that they meet
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class Claims:
     cross: Claim | None  # all the participants' F side by side
 
     @classmethod
-    def of(cls, shapes: Shapes) -> "Claims":
+    def of(cls, shapes: Shapes) -> Claims:
         claim = partial(Claim, ring=shapes.ring, rows=shapes.rows)
         own, labels, side_by_side = {}, None, None
         for seat, width in enumerate(shapes.widths):
@@ -159,7 +158,7 @@ class Challenge:
     probe_key: bytes
 
     @classmethod
-    def of(cls, claim: Claim, seed: bytes) -> "Challenge":
+    def of(cls, claim: Claim, seed: bytes) -> Challenge:
         sketch = expand(derive(seed, "sketch"), (SKETCH_COLUMNS, claim.width))
         return cls(sketch, derive(seed, "probes"))
 

@@ -69,7 +69,7 @@ class Noisy:
 
 def _spans(roots: list[Floats]) -> list[slice]:
     ends = np.cumsum([0, *map(len, roots)])
-    return list(map(slice, ends, ends[1:]))
+    return list(map(slice, ends, ends[1:], strict=False))
 
 
 def _noise_root(roots: list[Floats], mu: float) -> Floats:

@@ -5,7 +5,7 @@ contributions that are withheld travel as zeros. In a protected job, the `Result
 follows from the noisy values, and salted hashes of the rest.
 """
 
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
@@ -31,7 +31,6 @@ _WITHHELD = (None, *NoShares)
 
 Number = Annotated[float, Meta(ge=0, le=messages.MAX_FLOAT)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
-Body = TypeVar("Body")
 
 
 class Worth(messages.Message, frozen=True):
@@ -39,7 +38,7 @@ class Worth(messages.Message, frozen=True):
     withheld: Annotated[int, Meta(ge=0, lt=len(_WITHHELD))]
 
     @classmethod
-    def of(cls, job: Job, worth: Floats | NoShares) -> "Worth":
+    def of(cls, job: Job, worth: Floats | NoShares) -> Worth:
         if isinstance(worth, NoShares):
             return cls(bytes(8 * shares.FIGURES * job.parties), _WITHHELD.index(worth))
         return cls(worth.tobytes(), 0)
@@ -150,7 +149,7 @@ def publish(me: Identity, shapes: Shapes, solution: Solution) -> Draft:
     return Draft(sections, (result_hash,))
 
 
-def opened(job: Job, kind: type[Body], digest: bytes, data: messages.Data) -> Body:
+def opened[Body](job: Job, kind: type[Body], digest: bytes, data: messages.Data) -> Body:
     salted = messages.decode(data, Salted)
     if salted.digest(job, kind) != digest:
         raise BadPayload(Reason.RESULT, "the result that it sent does not match the posted hash")

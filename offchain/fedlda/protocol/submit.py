@@ -121,7 +121,7 @@ def mask_block(plan: Masking, block: int, checked: Ring, labels: Ring) -> tuple[
         | shapes.split_after(me, ring.cross(checked, later)),
         C={},
         labelled=ring.cross(labels, checked),
-        totals=labels.sum(axis=1),
+        totals=labels.sum(axis=1, dtype=np.uint64),
         B={it.name: it.by_fold(block, data, data) for e, it in claims.own.items() if e == me},
         AU={},
         TT={},

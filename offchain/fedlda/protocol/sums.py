@@ -5,7 +5,6 @@ seat. A matrix that a party does not owe is empty.
 """
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from fedlda.protocol.proofs import PROBES, Claims
 from fedlda.protocol.shapes import Shapes
 from fedlda.wire import messages
 from fedlda.wire.messages import Key, Message
-
-Owner = TypeVar("Owner", int, str)
 
 
 class Sums(Message, frozen=True):
@@ -84,14 +81,13 @@ class ParticipantSums(Sums, frozen=True):
         )
 
 
-Sent = TypeVar("Sent", bound=Sums)
-
-
-def _are(matrices: Mapping[Owner, Ring], owed: Mapping[Owner, tuple[int, ...]]) -> bool:
+def _are[Owner: (int, str)](
+    matrices: Mapping[Owner, Ring], owed: Mapping[Owner, tuple[int, ...]]
+) -> bool:
     return {owner: matrix.shape for owner, matrix in matrices.items()} == owed
 
 
-def checked(shapes: Shapes, sender: int, sums: Sent) -> Sent:
+def checked[Sent: Sums](shapes: Shapes, sender: int, sums: Sent) -> Sent:
     if not sums.fits(shapes, sender):
         raise BadPayload(Reason.MALFORMED, "it sent other sums than it owes")
     root = messages.floats(sums.root, shapes.widths[sender], shapes.widths[sender])
@@ -100,5 +96,7 @@ def checked(shapes: Shapes, sender: int, sums: Sent) -> Sent:
     return sums
 
 
-def read_sums(shapes: Shapes, sender: int, kind: type[Sent], data: messages.Data) -> Sent:
+def read_sums[Sent: Sums](
+    shapes: Shapes, sender: int, kind: type[Sent], data: messages.Data
+) -> Sent:
     return checked(shapes, sender, messages.decode(data, kind, shapes.ring.bits))

@@ -103,7 +103,7 @@ def multiply_block(plan: Unmasking, block: int, received: Sequence[Ring]) -> Mas
     return MaskedProducts(
         UU={e: with_later(e, masked[e]) for e in shapes.seats[:-1]},
         PU=with_later(INITIATOR, pad),
-        pad_totals=pad.sum(axis=1),
+        pad_totals=pad.sum(axis=1, dtype=np.uint64),
         QU=probed,
         squares=squares,
         DUJ=mixed,

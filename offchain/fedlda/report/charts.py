@@ -35,7 +35,7 @@ class Axis:
         self._ends = start, end
 
     @classmethod
-    def around(cls, values: Floats, start: int, end: int) -> "Axis":
+    def around(cls, values: Floats, start: int, end: int) -> Axis:
         """A few outliers must not squeeze everyone else into a corner."""
         low, high = np.quantile(values, [0.002, 0.998])
         return cls(low - (high - low) / 12, high + (high - low) / 12, start, end)

@@ -34,7 +34,7 @@ class Projected:
     known_to: list[Flags]  # for each participant, where unmatched rows are kept
     parts: list[Floats]  # each participant's own, as `whole`; none where only their sum is known
 
-    def where(self, chosen: Flags) -> "Projected":
+    def where(self, chosen: Flags) -> Projected:
         rows = Rows(self.rows.table, self.rows.in_file[chosen])
         known_to = [known[chosen] for known in self.known_to]
         parts = [part[chosen] for part in self.parts]

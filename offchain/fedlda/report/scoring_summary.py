@@ -30,7 +30,7 @@ class ScoringSummary(msgspec.Struct, frozen=True, omit_defaults=True):
     @classmethod
     def of(
         cls, job: Job, model: Model, rows: int, notices: list[str], **more: Any
-    ) -> "ScoringSummary":
+    ) -> ScoringSummary:
         return cls(
             FORMAT,
             rows,

@@ -128,7 +128,7 @@ def read_config(path: Path) -> Config:
         repr(given)  # fails for a hexadecimal number that no message could quote
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise InputError(f"{path} has a number that is too long, or nests too deeply.") from None
     try:
         return _config(msgspec.convert(given, _Written), path.absolute().parent)

@@ -39,7 +39,7 @@ class Port:
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         try:
             return await self._handler(self, request)
-        except (ConnectionError, TimeoutError, web.RequestPayloadError):
+        except ConnectionError, TimeoutError, web.RequestPayloadError:
             response = web.Response(status=408)
         except Exception as error:
             log(f"A request failed. {cause_of(error)}")
@@ -65,7 +65,7 @@ class Port:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     @contextmanager
-    def open(self, address: Address) -> Iterator["Port"]:
+    def open(self, address: Address) -> Iterator[Port]:
         try:
             server = self._loop.run_until_complete(self._listen(address))
         except OSError as error:

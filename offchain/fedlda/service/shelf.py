@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 from fedlda.compute.executor import Executor
 from fedlda.errors import InputError
@@ -20,7 +20,6 @@ from fedlda.tables.table import Table, read_table
 _QUIET_SECONDS = 1  # a file that changed more lately may still be being written
 _READINGS = 20
 
-Made = TypeVar("Made")
 Stamp = tuple[tuple[Path, int, int, int], ...]
 
 
@@ -45,7 +44,7 @@ class Shelf:
         """A copy of its own for one job, which a later change of the file does not touch."""
         return copy(self.made(options, options, _fingerprinted))
 
-    def made(self, key: Hashable, options: Options, make: Callable[[Table], Made]) -> Made:
+    def made[Made](self, key: Hashable, options: Options, make: Callable[[Table], Made]) -> Made:
         """What `make` gives for the file as it is now. It is called once for each file."""
         if (found := self._find(key)) is None:
             with self._reading:

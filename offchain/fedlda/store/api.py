@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import requests
 import urllib3
@@ -28,8 +28,6 @@ PROBE_SECONDS = 5
 _RETRY_SECONDS = 0.25
 _BROKEN = (exceptions.Error, urllib3.exceptions.HTTPError, OSError)
 
-Answer = TypeVar("Answer")
-
 
 class Trouble(Exception):
     """Our own node failed in a way that may pass."""
@@ -48,7 +46,7 @@ class Api:
 
     def stream(
         self, command: str, *arguments: str, wait: float = SILENCE, **options: str
-    ) -> Generator[Any, None, None]:
+    ) -> Generator[Any]:
         """An error after the first item only ends the stream early: Kubo puts it in a trailer."""
         endpoint = self.endpoint
         client = build_client_sync(endpoint.multiaddress, endpoint.path, headers=endpoint.headers)
@@ -116,7 +114,9 @@ class Api:
         with suppress(Trouble):
             self.ask("swarm/connect", *(f"{at}/p2p/{absent}" for at in addresses), timeout="1s")
 
-    def persist(self, attempt: Callable[[], Answer], seconds: float | None = None) -> Answer:
+    def persist[Answer](
+        self, attempt: Callable[[], Answer], seconds: float | None = None
+    ) -> Answer:
         outage = Outage(self, seconds)
         while True:
             try:

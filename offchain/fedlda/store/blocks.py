@@ -36,7 +36,7 @@ class BlockStore(Protocol):
     def keep(self, root: bytes, block: bytes, label: str = "") -> None:
         """Put our own `root`, and keep all that it links to. May raise `Lost`."""
 
-    def holding(self, label: str) -> "BlockStore":
+    def holding(self, label: str) -> BlockStore:
         """The same store, but slower: what is put stays, uncollected, until `let_go`."""
 
     def let_go(self, label: str) -> None: ...
@@ -95,7 +95,7 @@ class FolderStore:
     def keep(self, root: bytes, block: bytes, label: str = "") -> None:
         self.put(root, block)
 
-    def holding(self, label: str) -> "FolderStore":
+    def holding(self, label: str) -> FolderStore:
         return self
 
     def let_go(self, label: str) -> None:

@@ -31,7 +31,7 @@ def endpoint_of(address: str, authorization: str | None) -> Endpoint:
     multiaddress, prefix, login = (address, "", "") if address.startswith("/") else _split(address)
     try:
         base, _, family, _ = multiaddr_to_url_data(multiaddress, "")
-    except (AddressError, ValueError):
+    except AddressError, ValueError:
         raise InputError(_UNUSABLE) from None
     return Endpoint(
         multiaddress,
@@ -47,7 +47,7 @@ def _split(address: str) -> tuple[str, str, str]:
     try:
         url = urlsplit(address)
         port = url.port or {"http": 80, "https": 443}[url.scheme]
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise InputError(_UNUSABLE) from None
     if url.query or url.fragment or not url.hostname or not _is_plain(url.path) or " " in url.path:
         raise InputError(_UNUSABLE)

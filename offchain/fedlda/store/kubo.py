@@ -31,11 +31,11 @@ class KuboStore:
         # For a file that may be passed on: empty if it needs a path, which may be a key.
         self.address = endpoint.multiaddress if endpoint.path == API_PATH else ""
 
-    def check(self) -> "KuboStore":
+    def check(self) -> KuboStore:
         self._api.persist(lambda: self._api.ask("version", wait=_CHECK_SECONDS), _CHECK_SECONDS)
         return self
 
-    def holding(self, label: str) -> "KuboStore":
+    def holding(self, label: str) -> KuboStore:
         held = copy(self)
         held._hold = label
         return held
@@ -142,7 +142,7 @@ class KuboStore:
 
         self._api.persist(attempt)
 
-    def _pinning(self, root: bytes, label: str) -> Generator[tuple[int, int], None, None]:
+    def _pinning(self, root: bytes, label: str) -> Generator[tuple[int, int]]:
         """Until it is pinned: how many blocks were reached at the last report, and at this one."""
         if self._label_on(root) is not None:  # pinning it again would first unpin it
             return

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,8 +18,6 @@ from fedlda.wire import manifest, messages, sections
 from fedlda.wire.manifest import BLOCK_BYTES, INDEX_BYTES, PAGE_LINKS, Layout, Link, Manifest
 
 _LARGEST_STRIDE = 1 << 40  # Kubo cannot pin a manifest with a number beyond 64 bits
-
-Meaning = TypeVar("Meaning")
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ class Payload:
                 name: self._list(section) for name, section in self.manifest.sections.items()
             }
 
-    def _index(self, name: bytes, kind: type[Meaning]) -> Meaning:
+    def _index[Meaning](self, name: bytes, kind: type[Meaning]) -> Meaning:
         return manifest.decode(fetch(self._store, name, INDEX_BYTES, self._patience), kind)
 
     def _list(self, section: manifest.Section) -> list[bytes]:
@@ -102,7 +99,7 @@ class Payload:
             self._store, self._patience, post.sender, key, layout, self.blocks[name]
         )
 
-    def read(
+    def read[Meaning](
         self, me: Identity, name: str, decode: Callable[[memoryview], Meaning], pin: bool = True
     ) -> Meaning:
         layout = Layout(self.manifest.sections[name].size)

@@ -25,7 +25,7 @@ class Watch:
         self._clock = Stopwatch(self._step)
         self._progressed_at = self._roomy_at = 0.0
 
-    def keep_trying(self, attempt: Callable[[], Answer]) -> Answer:
+    def keep_trying[Answer](self, attempt: Callable[[], Answer]) -> Answer:
         troubled = False
         while True:
             try:

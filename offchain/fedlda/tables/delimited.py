@@ -88,7 +88,7 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]
     if encoding:
         try:
             return data.decode(encoding).removeprefix("\ufeff").encode(), ()
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise InputError(f"It cannot be read as {encoding!r}.", "Check `encoding`.") from None
     if data.isascii():
         return data, ()
@@ -159,7 +159,7 @@ def _parse(data: bytes, layout: _Layout, numeric: set[int]) -> pl.DataFrame | No
             truncate_ragged_lines=False,
             raise_if_empty=False,
         )
-    except (pl.exceptions.PolarsError, OSError):  # it takes text that starts "x^" for compressed
+    except pl.exceptions.PolarsError, OSError:  # it takes text that starts "x^" for compressed
         return _parse(data, layout, set()) if numeric else None
     if cells[:, -1].str.strip_chars().str.len_bytes().sum():
         return None

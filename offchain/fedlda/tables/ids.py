@@ -69,7 +69,7 @@ class IdForms:
     counts: Counter[str] = field(default_factory=Counter)
     firsts: dict[str, str] = field(default_factory=dict)
 
-    def __add__(self, later: "IdForms") -> "IdForms":
+    def __add__(self, later: IdForms) -> IdForms:
         lengths, counts = self.lengths + later.lengths, self.counts + later.counts
         return IdForms(lengths, counts, later.firsts | self.firsts)
 

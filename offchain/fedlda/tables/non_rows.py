@@ -44,7 +44,7 @@ def _headers(cells: pl.DataFrame, titles: Sequence[str], ids: pl.Series) -> list
     return [
         row
         for row in named.arg_true()
-        if 2 * sum(map(is_title, cells.row(row), titles)) > len(titles)
+        if 2 * sum(map(is_title, cells.row(row), titles, strict=False)) > len(titles)
     ]
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias, TypedDict
+from typing import TypedDict
 
 from fedlda.encoding.columns import Column
 from fedlda.encoding.model import Model
@@ -12,7 +12,7 @@ from fedlda.errors import InputError
 
 _SPELLED_OUT = {"\\t": "\t", "tab": "\t", "space": " ", "^a": "\x01"}
 
-Names: TypeAlias = str | Sequence[str]
+type Names = str | Sequence[str]
 
 
 class FileOptions(TypedDict, total=False):
@@ -66,7 +66,7 @@ class Options:
         if self.separator is not None:
             object.__setattr__(self, "separator", _character(self.separator))
 
-    def for_model(self, model: Model) -> "Options":
+    def for_model(self, model: Model) -> Options:
         known = model.classifier
         return replace(
             self,

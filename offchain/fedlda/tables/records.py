@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -33,7 +33,7 @@ _LAYOUTS = 64
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 _SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can spell half a character
 
-_Outcome: TypeAlias = float | str  # a cell, or why there is none
+type _Outcome = float | str  # a cell, or why there is none
 
 
 @dataclass(frozen=True, repr=False)

@@ -3,18 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from fedlda.compute.executor import Held, Output
+from fedlda.compute.executor import Held
 from fedlda.encoding import products
 from fedlda.encoding.encoder import Encoder
 from fedlda.encoding.model import Model
 from fedlda.errors import InputError
 from fedlda.files import written_aside
-from fedlda.maths.arrays import Array, Codes, Flags, Floats, Indices, stack
+from fedlda.maths.arrays import Codes, Flags, Floats, Indices, stack
 from fedlda.tables.partition import ids_of
 from fedlda.tables.table import Table
 from fedlda.tables.text import defuse
@@ -50,7 +51,7 @@ class Rows:
         self.counts = np.bincount(self.labels, minlength=NO_CLASS)[: max(len(self.classes), 1)]
 
     @classmethod
-    def all_of(cls, table: Table) -> "Rows":
+    def all_of(cls, table: Table) -> Rows:
         return cls(table, np.flatnonzero(table.usable))
 
     def __len__(self) -> int:
@@ -61,13 +62,13 @@ class Rows:
         """Which of the job's rows the table holds."""
         return self.order >= 0
 
-    def to_job(self, values: Array, unknown: Floats | float = 0) -> Array:
+    def to_job[Array: NDArray[Any]](self, values: Array, unknown: Floats | float = 0) -> Array:
         if len(self) < len(self.order):
             last = np.broadcast_to(unknown, (1, *values.shape[1:])).astype(values.dtype)
             values = cast(Array, np.concatenate([values, last]))
         return cast(Array, values.take(self.places, axis=0))
 
-    def from_job(self, values: Array) -> Array:
+    def from_job[Array: NDArray[Any]](self, values: Array) -> Array:
         return cast(Array, values.take(self._job_places, axis=0))
 
     @cached_property
@@ -76,7 +77,7 @@ class Rows:
         inverse[self.places] = np.arange(len(self.order), dtype=np.int32)
         return inverse[:-1]
 
-    def split(self, values: Array) -> list[Array]:
+    def split[Array: NDArray[Any]](self, values: Array) -> list[Array]:
         pieces = np.split(values, np.cumsum([len(rows) for rows in self._own])[:-1])
         return cast(list[Array], pieces)
 
@@ -90,7 +91,7 @@ class Rows:
         pieces = [*table.cells, *zeros]
         return table.executor.arrange(pieces, [*table.sizes, *sizes], order, span_rows)
 
-    def map(
+    def map[Output](
         self, work: Callable[..., Output], *more: Sequence[object], label: str
     ) -> Iterator[Output]:
         """`work` gets each piece's cells, and which of its rows are ours."""

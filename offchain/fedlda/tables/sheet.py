@@ -53,7 +53,7 @@ class Lines:
     def cell(self, cells: pl.Series, row: int) -> Cell:
         return Cell(self.origin, self.place(row), str(cells[row]))
 
-    def filter(self, keep: pl.Series) -> "Lines":
+    def filter(self, keep: pl.Series) -> Lines:
         return Lines(self.origin, self.unit, self.numbers.filter(keep))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import polars as pl
 
@@ -39,7 +39,7 @@ class Piped:
         return read_sheet(self.data, options)
 
 
-Source: TypeAlias = Path | Frame | Piped
+type Source = Path | Frame | Piped
 
 
 class Piece(Protocol):
@@ -79,7 +79,7 @@ class _File:
     stamp: tuple[int, int]
 
     @classmethod
-    def at(cls, path: Path) -> "_File":
+    def at(cls, path: Path) -> _File:
         status = path.stat()
         return cls(str(path), path.absolute(), (status.st_size, status.st_mtime_ns))
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -23,8 +22,8 @@ _NAMES = 32  # more than the spellings of any one currency
 _KINDS = ("number", "date", "quantity", "truth", "other")
 
 # For each trait, which cells have it. Or, for `CURRENCY` and `UNIT`, the one that each cell names.
-Traits: TypeAlias = dict[str, pl.Series]
-Readings: TypeAlias = dict[str, Floats]  # those of point, comma, dmy and mdy that some cell has
+type Traits = dict[str, pl.Series]
+type Readings = dict[str, Floats]  # those of point, comma, dmy and mdy that some cell has
 
 
 @dataclass
@@ -34,11 +33,11 @@ class Findings:
     counts: Counter[str] = field(default_factory=Counter)
     firsts: dict[str, Cell] = field(default_factory=dict)
 
-    def __add__(self, later: "Findings") -> "Findings":
+    def __add__(self, later: Findings) -> Findings:
         return Findings(self.counts + later.counts, later.firsts | self.firsts)
 
     @classmethod
-    def of(cls, traits: Traits, cells: pl.Series, lines: Lines) -> "Findings":
+    def of(cls, traits: Traits, cells: pl.Series, lines: Lines) -> Findings:
         found = cls(Counter({kind: int(traits[kind].sum()) for kind in _KINDS if kind in traits}))
         for trait, values in traits.items():
             if values.dtype == pl.String:
@@ -49,7 +48,7 @@ class Findings:
         return found
 
     @classmethod
-    def of_one(cls, traits: Iterable[tuple[str, bool | str | None]], cell: Cell) -> "Findings":
+    def of_one(cls, traits: Iterable[tuple[str, bool | str | None]], cell: Cell) -> Findings:
         had = [trait if value is True else f"{trait}{value}" for trait, value in traits if value]
         return cls(Counter(kind for kind in had if kind in _KINDS), dict.fromkeys(had, cell))
 

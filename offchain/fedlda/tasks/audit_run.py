@@ -159,7 +159,7 @@ def _agrees(ours: object, stated: object) -> bool:
     if isinstance(ours, dict) and isinstance(stated, dict):
         return all(_agrees(value, stated.get(name)) for name, value in ours.items())
     if isinstance(ours, list) and isinstance(stated, list):
-        return len(ours) == len(stated) and all(map(_agrees, ours, stated))
+        return len(ours) == len(stated) and all(map(_agrees, ours, stated, strict=True))
     if isinstance(ours, float) and isinstance(stated, float | int):
         return math.isclose(ours, stated, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
     return ours == stated

@@ -30,7 +30,7 @@ class Format:
     def job(self) -> type[Job]:
         return Job
 
-    def replay(self, job: Job) -> "type[Replay]":
+    def replay(self, job: Job) -> type[Replay]:
         from fedlda.audit.answers import ScoringReplay
         from fedlda.audit.full import Replay
 
@@ -46,7 +46,7 @@ class Format:
             raise damaged(path, "it was changed after its job, and no longer matches its digest")
         return model
 
-    def read_certificate(self, path: Path) -> "Certificate":
+    def read_certificate(self, path: Path) -> Certificate:
         from fedlda.audit.certificate import Certificate
 
         return read_json(path, Certificate)
@@ -63,12 +63,12 @@ class _Format2(Format):
 
         return bands_of(model)
 
-    def replay(self, job: Job) -> "type[Replay]":
+    def replay(self, job: Job) -> type[Replay]:
         from fedlda.format2.replay import Replay2
 
         return Replay2
 
-    def read_certificate(self, path: Path) -> "Certificate":
+    def read_certificate(self, path: Path) -> Certificate:
         from fedlda.format2.certificate import Certificate2
 
         return read_json(path, Certificate2)
@@ -82,7 +82,7 @@ class _Format1(Format):
     def bands(self, model: Model) -> Bands | None:
         raise InputError(f"The model of job {model.job} is of format 1.", "Train again to score.")
 
-    def replay(self, job: Job) -> "type[Replay]":
+    def replay(self, job: Job) -> type[Replay]:
         from fedlda.format1.replay import Replay1
 
         return Replay1
@@ -92,7 +92,7 @@ class _Format1(Format):
 
         return read_model(path)
 
-    def read_certificate(self, path: Path) -> "Certificate":
+    def read_certificate(self, path: Path) -> Certificate:
         raise InputError(f"{path} is not a certificate: format 1 has none.")
 
 
@@ -112,7 +112,7 @@ def read_scoring_model(path: Path) -> tuple[Model, Bands | None]:
     return model, format_of(model.version).bands(model)
 
 
-def read_certificate(path: Path) -> "Certificate":
+def read_certificate(path: Path) -> Certificate:
     return format_of(read_json(path, Versioned).version).read_certificate(path)
 
 
@@ -123,7 +123,7 @@ def _job(chain_id: int, contract: str, created: Mapping[str, Any]) -> Job:
     return known.job().created(chain_id, contract, created)
 
 
-def ledger_at(chain: "Chain", address: str) -> "Ledger":
+def ledger_at(chain: Chain, address: str) -> Ledger:
     """One that reads the jobs of every format."""
     from fedlda.ledger.abi import CURRENT
     from fedlda.ledger.ledger import Ledger

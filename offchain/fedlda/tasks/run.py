@@ -34,7 +34,7 @@ def run(
     services: Services,
     observer: Observer,
     holdout_by: str | None = None,
-) -> Iterator["Finished"]:
+) -> Iterator[Finished]:
     """Nothing is made in `out` until every file is read. The rows stay open inside the block."""
     if not 2 <= len(sources) <= MAX_PARTIES:
         raise InputError(f"A job has 2 to {MAX_PARTIES} data parties, not {len(sources)}.")

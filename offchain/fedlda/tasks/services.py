@@ -25,7 +25,7 @@ class _TokenFile:
     def __call__(self) -> str:
         try:
             return self.path.read_text(encoding="utf-8").strip()
-        except (OSError, UnicodeDecodeError):
+        except OSError, UnicodeDecodeError:
             raise ServiceError(
                 f"{self.path}, from FEDLDA_RPC_AUTH_FILE, cannot be read as text."
             ) from None
@@ -42,10 +42,10 @@ class Services:
     ipfs: str | None = field(default=None, repr=False)
     ipfs_authorization: str | None = field(default=None, repr=False)
     scheduler: str | None = None
-    payer: "LocalAccount | None" = field(default=None, repr=False)
+    payer: LocalAccount | None = field(default=None, repr=False)
 
     @classmethod
-    def with_credentials(cls, **given: Any) -> "Services":
+    def with_credentials(cls, **given: Any) -> Services:
         """With those of the environment. They go only to nodes that the user has named here."""
         token: str | Callable[[], str] | None = os.environ.get("FEDLDA_RPC_AUTH")
         if file := os.environ.get("FEDLDA_RPC_AUTH_FILE"):
@@ -56,19 +56,19 @@ class Services:
             **given,
         )
 
-    def chain(self) -> "Chain":
+    def chain(self) -> Chain:
         from fedlda.ledger.chain import connect
 
         return connect(_given(self.rpc, "rpc"), self.authorization, self.confirmations)
 
-    def ledger(self) -> "Ledger":
+    def ledger(self) -> Ledger:
         from fedlda.ledger.accounts import parse_address
         from fedlda.tasks.formats import ledger_at
 
         address = parse_address(_given(self.contract, "contract"))
         return ledger_at(self.chain(), address)
 
-    def kubo(self) -> "KuboStore":
+    def kubo(self) -> KuboStore:
         from fedlda.store.kubo import KuboStore
 
         return KuboStore(_given(self.ipfs, "ipfs"), self.ipfs_authorization).check()
@@ -78,7 +78,7 @@ def stored_password() -> str | None:
     if file := os.environ.get("FEDLDA_PASSWORD_FILE"):
         try:
             return Path(file).read_text(encoding="utf-8").rstrip("\r\n")
-        except (OSError, UnicodeDecodeError):
+        except OSError, UnicodeDecodeError:
             raise InputError(
                 f"{file}, from FEDLDA_PASSWORD_FILE, cannot be read as text."
             ) from None

@@ -72,7 +72,7 @@ def transform(
 
     first, *_ = models.values()
     shared = _shared_rows(tables, first.keep_unmatched, observer)
-    parties = list(map(ModelRows, models, models.values(), shared))
+    parties = list(map(ModelRows, models, models.values(), shared, strict=True))
     _check_coverage(parties, accept_drift, observer)
     _check_drift(parties, accept_drift, observer)
     reduced = [party.rows.project(party.model) for party in parties]

@@ -68,7 +68,7 @@ class _Verifier:
         if services.rpc and self._contract:
             self._ledger(self._contract)
 
-    def _ledger(self, contract: str) -> "Ledger":
+    def _ledger(self, contract: str) -> Ledger:
         if contract not in self._ledgers:
             self._ledgers[contract] = replace(self._services, contract=contract).ledger().verified()
         return self._ledgers[contract]

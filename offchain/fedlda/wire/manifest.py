@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import cbor2
 import msgspec
@@ -16,8 +16,6 @@ CHUNK_BYTES = BLOCK_BYTES - OVERHEAD
 BLOCK_ROWS = 3600  # a matrix travels in row blocks; 58 columns of 40 bits fill a chunk
 INDEX_BYTES = 1 << 18
 PAGE_LINKS = 1024  # more links than this go into pages, which the manifest links to
-
-Decoded = TypeVar("Decoded")
 
 
 class Link:
@@ -33,7 +31,7 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     links: list[Link]
 
     @property
-    def layout(self) -> "Layout":
+    def layout(self) -> Layout:
         return Layout(self.size, self.stride)
 
 
@@ -51,7 +49,7 @@ class Layout:
     bits: int = field(default=64, compare=False)  # of a matrix's words; the manifest does not say
 
     @classmethod
-    def of_matrix(cls, rows: int, width: int, bits: int = 64) -> "Layout":
+    def of_matrix(cls, rows: int, width: int, bits: int = 64) -> Layout:
         return cls(bits // 8 * rows * width, bits // 8 * BLOCK_ROWS * width, bits)
 
     @property
@@ -89,7 +87,7 @@ def encode(index: Manifest | list[Link]) -> bytes:
     )
 
 
-def decode(block: bytes, kind: type[Decoded]) -> Decoded:
+def decode[Decoded](block: bytes, kind: type[Decoded]) -> Decoded:
     try:
         plain = cbor2.loads(
             block,
@@ -99,7 +97,7 @@ def decode(block: bytes, kind: type[Decoded]) -> Decoded:
             value_sharing=False,
         )
         index: Any = msgspec.convert(plain, kind, builtin_types=(bytes,), dec_hook=_link)
-    except (cbor2.CBORError, msgspec.ValidationError, ValueError):
+    except cbor2.CBORError, msgspec.ValidationError, ValueError:
         raise BadPayload(Reason.MALFORMED, "a manifest does not follow format 1") from None
     if encode(index) != block:
         raise BadPayload(Reason.MALFORMED, "a manifest is not in canonical form")

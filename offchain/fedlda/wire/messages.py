@@ -1,7 +1,7 @@
 """Messages as bytes: MessagePack of declared types, and little-endian arrays of declared shapes."""
 
 from math import prod
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from fedlda.errors import BadPayload, Reason
 from fedlda.maths.arrays import Flags, Floats, Ring
 
-Data: TypeAlias = bytes | memoryview
-Decoded = TypeVar("Decoded")
+type Data = bytes | memoryview
 Key = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 MAX_FLOAT = 1e30
 
@@ -27,14 +26,14 @@ def encode(message: msgspec.Struct, bits: int = 64) -> bytes:
     return msgspec.msgpack.encode(message, enc_hook=lambda it: (it.shape, packed(it, bits)))
 
 
-def decode(data: Data, kind: type[Decoded], bits: int = 64) -> Decoded:
+def decode[Decoded](data: Data, kind: type[Decoded], bits: int = 64) -> Decoded:
     def matrix(_: type, pair: object) -> Ring:
         shape, words = msgspec.convert(pair, tuple[list[int], bytes], builtin_types=(bytes,))
         return unpacked(words, bits).reshape(shape)
 
     try:
         return msgspec.msgpack.decode(data, type=kind, dec_hook=matrix)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         # The library's words would quote the sender's bytes.
         raise BadPayload(Reason.MALFORMED, f"its {kind.__name__} message is malformed") from None
 
