@@ -1,8 +1,8 @@
 """The payloads that one member can open, decoded. A fault in one names its sender."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import cast
+from copy import copy
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -23,17 +23,6 @@ from fedlda.wire import messages
 from fedlda.wire.manifest import Layout
 
 
-def _once[Meaning](read: Callable[[Inbox], Meaning]) -> Callable[[Inbox], Meaning]:
-    """Before Python 3.12, `cached_property` would make all of a process's jobs share one lock."""
-
-    def remembered(inbox: Inbox) -> Meaning:
-        if read not in inbox.decoded:
-            inbox.decoded[read] = read(inbox)
-        return cast(Meaning, inbox.decoded[read])
-
-    return remembered
-
-
 class Inbox:
     """Each value reads what it rests on, so they can be asked for in any order."""
 
@@ -43,7 +32,6 @@ class Inbox:
         self.me, self.job, self.history = me, me.job, history
         self._store, self._patience = store, patience
         self._payloads: dict[tuple[Phase, int], Payload] = {}
-        self.decoded: dict[object, object] = {}
 
     def payload(self, phase: Phase, sender: int, most_rows: int | None = None) -> Payload:
         """Once the rows are matched, their number caps a payload's size."""
@@ -56,9 +44,9 @@ class Inbox:
 
     def hurried(self) -> Inbox:
         """Another that gives up sooner. What it fetches stays on our node."""
-        brief = Patience(self._patience.block / 4, self._patience.payload / 4)
-        inbox = Inbox(self._store, self.me, self.history, brief)
-        inbox.decoded = dict(self.decoded)
+        inbox = copy(self)
+        inbox._patience = Patience(self._patience.block / 4, self._patience.payload / 4)
+        inbox._payloads = {}
         return inbox
 
     def read[Meaning](
@@ -89,13 +77,11 @@ class Inbox:
     ) -> Meaning:
         return self.read(phase, self.job.coordinator, section, partial(decode, *given))
 
-    @property
-    @_once
+    @cached_property
     def extent(self) -> Extent:
         return self._from_coordinator(Phase.MATCH, "extent", partial(messages.decode, kind=Extent))
 
-    @property
-    @_once
+    @cached_property
     def coverage(self) -> list[float]:
         """The fraction of the initiator's IDs that each data party holds."""
         return self._from_coordinator(Phase.MATCH, "coverage", matching.read_coverage, self.job)
@@ -111,14 +97,12 @@ class Inbox:
             return np.ones(self.extent.training, bool)
         return self.indices(seat)[: self.extent.training] >= 0
 
-    @property
-    @_once
+    @cached_property
     def seeds(self) -> Seeds:
         words = self.history.posts[Phase.MATCH, self.job.coordinator].words
         return self._from_coordinator(Phase.MATCH, "seeds", matching.read_seeds, self.job, words)
 
-    @property
-    @_once
+    @cached_property
     def shapes(self) -> Shapes:
         terms, rows = self.job.terms, self.extent.training
         stated = [
@@ -136,20 +120,17 @@ class Inbox:
     def result_hash(self) -> bytes:
         return self.history.word(Phase.SOLVE, self.job.coordinator)
 
-    @property
-    @_once
+    @cached_property
     def result(self) -> Result:
         read = partial(publish.read_result, self.job, self.shapes, self.result_hash)
         return self._from_coordinator(Phase.SOLVE, "result", read)
 
-    @property
-    @_once
+    @cached_property
     def own_weights(self) -> OwnWeights:
         read = partial(publish.read_centroids, self.job, self.shapes, self.result)
         return self._from_coordinator(Phase.SOLVE, "centroids", read)
 
-    @property
-    @_once
+    @cached_property
     def working(self) -> Working:
         read = partial(publish.read_working, self.job, self.result)
         return self._from_coordinator(Phase.SOLVE, "working", read)

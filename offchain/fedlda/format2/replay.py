@@ -1,7 +1,7 @@
 """The full audit of a job of format 2."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -26,7 +26,7 @@ from fedlda.wire import messages
 class Inbox2(Inbox):
     """Reads the messages of format 2 as today's."""
 
-    @property
+    @cached_property
     def shapes(self) -> Shapes2:
         read = super().shapes
         return Shapes2(read.terms, read.rows, read.stated)

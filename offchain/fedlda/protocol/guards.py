@@ -26,7 +26,7 @@ _ID_CAUSES = (
 )
 
 
-def _guard_exact(terms: Terms, exposed: bool | np.bool, cause: str, hint: str = _PROTECT) -> None:
+def _guard_exact(terms: Terms, exposed: object, cause: str, hint: str = _PROTECT) -> None:
     if exposed and terms.epsilon is None and not terms.accept_exposure:
         raise Refusal(Reason.GUARD, cause, hint)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from fedlda.stopwatch import Stopwatch
-from fedlda.store.api import Answer, Api, Outage, Trouble
+from fedlda.store.api import Api, Outage, Trouble
 from fedlda.store.blocks import Patience, missing
 from fedlda.wire.manifest import BLOCK_BYTES
 
