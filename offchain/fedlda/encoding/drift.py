@@ -147,7 +147,7 @@ def _bins(column: Column, profile: Profile, batch: _Batch) -> Indices:
 
 def _stability(profile: Profile, bins: Indices) -> tuple[float, float]:
     """PSI, and how much of it luck could explain."""
-    rows, expected = bins.sum(), np.array(profile.shares)
+    rows, expected = int(bins.sum()), np.array(profile.shares)
     used = (bins > 0) | (expected > 0)
     floor = 0.5 / min(rows, profile.rows)  # so that an empty bin has a logarithm
     old, new = np.maximum(expected[used], floor), np.maximum(bins[used] / rows, floor)
