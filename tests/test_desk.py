@@ -14,11 +14,10 @@ from fedlda.agents import desk as desks
 from fedlda.agents.consent import Consent
 from fedlda.agents.folder import open_folder
 from fedlda.agents.member import Member
-from fedlda.agents.scoring import Listings, send_asks
+from fedlda.agents.scoring import Listings
 from fedlda.crypto.tags import cmac_all
 from fedlda.errors import BadPayload, FedldaError, MemberFault, Reason
 from fedlda.jobs.phases import Phase
-from fedlda.ledger import signatures
 from fedlda.live.playing import check_statement
 from fedlda.protocol import asking, join, listing, parts
 from fedlda.protocol.asking import Channel, Reply, Request
@@ -26,6 +25,7 @@ from fedlda.tasks.auditing import audit_job
 from fedlda.tasks.formats import read_model
 from fedlda.tasks.services import Services
 from fedlda.tasks.verifying import verify_files
+from fedlda.wire.sections import Draft
 from helpers import until
 
 
@@ -43,16 +43,15 @@ class Bank:
         member.post(Phase.JOIN, lambda _: join.send_key(member.me))
         member.reach(Phase.MASKS)
         self.masks, self.model = member.agree_masks(), read_model(job.models[BANK])
-        send_asks(member, asking.as_tags([]))
-        self.listings = Listings(member, self.masks, self.model)
+        member.post(Phase.TAGS, lambda _: asking.Signer(member.me).introduce())
         self.channel = Channel.of(member.me, member.inbox.keys())
-        self.desk = until(lambda: job.desks.get(job.number))
+        until(lambda: job.desks or not job.history.running)
+        if desk := job.desks.get(job.number):
+            self.desk, self.listings = desk, Listings(member, self.masks, self.model)
 
     def request(self, *ids, closes=False, signer=BANK):
         tags = cmac_all(self.masks.tag_key, "".join(ids).encode(), np.array([*map(len, ids)], int))
-        request = Request(tags.tobytes(), closes)
-        signature = signatures.sign(self.job.accounts[signer], request.digest(self.member.job))
-        return replace(request, signature=signature)
+        return asking.Signer(self.job.inbox(signer).me).sign(Request(tags.tobytes(), closes))
 
     def send(self, request):
         sealed = self.channel.seal(secrets.token_bytes(12), request)
@@ -115,6 +114,13 @@ def test_only_the_initiators_own_signed_requests_are_answered(trained, stack):
         )
     assert asked.tags not in sealed and bank.ask(closes=True) is None
     assert found(bank.finish()) == [1, 1]
+
+
+def test_an_initiator_that_posts_no_usable_key_is_named(trained, stack, monkeypatch):
+    monkeypatch.setattr(asking.Signer, "introduce", lambda _: Draft({"tags": b"", "signer": b"1"}))
+    bank = Bank(stack, trained, asks=9)
+    assert "not an Ed25519 key" in bank.others[COORDINATOR].exception().message
+    assert trained.accused() == {BANK}
 
 
 def test_a_coordinator_that_counts_an_ask_of_its_own_is_named(trained, stack, monkeypatch):

@@ -219,7 +219,9 @@ def test_the_vectors_of_format_3():
     answers = lookup.answer(job, listings, wanted)
     found.note("statement", lookup.send_statement(job, [header] * 2, answers))
 
-    request = asking.Request(wanted.tobytes())
+    signer = asking.Signer(members[0])
+    found.note("live tags", signer.introduce())
+    request = signer.sign(asking.Request(wanted.tobytes()))
     channel = asking.Channel.of(members[0], [found[f"join {seat}: word 0"] for seat in job.seats])
     found |= {"ask": request.digest(job), "sealed ask": channel.seal(bytes(12), request)}
     found["close"] = asking.Request(b"", closes=True).digest(job)

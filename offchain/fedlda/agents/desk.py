@@ -17,8 +17,7 @@ from fedlda.agents import lookups
 from fedlda.agents.member import Member
 from fedlda.database import open_database
 from fedlda.errors import BadPayload, Reason
-from fedlda.jobs.phases import INITIATOR, Phase
-from fedlda.ledger import signatures
+from fedlda.jobs.phases import Phase
 from fedlda.limits import MAX_REQUESTS_BYTES
 from fedlda.protocol import asking, lookup
 from fedlda.protocol.asking import Channel, Reply, Request, Requests
@@ -53,7 +52,7 @@ class Desk:
         self._job, self._listings, self._database = member.job, listings, database
         self._headers = [listing.header for listing in listings]
         self._channel, self._lock = Channel.of(member.me, member.inbox.keys()), threading.Lock()
-        stored = _requests_in(database)
+        self._signer, stored = lookups.signer_of(member.inbox), _requests_in(database)
         self._asked = {tag for request in stored for tag in request.each()}
         answers = lookup.answer(self._job, listings, asking.asked_in(stored))
         self._found = lookup.found_in(self._headers, answers)
@@ -64,8 +63,8 @@ class Desk:
 
     def respond(self, sealed: bytes) -> bytes:
         """Raises `BadPayload` for anything but a request that the initiator signed."""
-        request, job = self._channel.open(sealed, Request), self._job
-        if signatures.signer(request.digest(job), request.signature) != job.members[INITIATOR]:
+        request = self._channel.open(sealed, Request)
+        if not asking.is_signed(self._job, self._signer, request):
             raise BadPayload(Reason.MALFORMED, "a request is not signed by the initiator")
         with self._lock:
             if self._stopped and not self.closed:  # "closed" is final, and the job may resume

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
 from fedlda.agents.inbox import Inbox
 from fedlda.crypto.tags import TAG_BYTES
 from fedlda.errors import Reason, Refusal
 from fedlda.jobs.phases import INITIATOR, Phase
 from fedlda.maths.arrays import Codes
-from fedlda.protocol import listing, lookup
+from fedlda.protocol import asking, listing, lookup
 from fedlda.protocol.asking import Request, Requests
 from fedlda.protocol.listing import Header, Listing
 from fedlda.protocol.lookup import Counts
@@ -49,6 +51,10 @@ def listing_of(inbox: Inbox, seat: int) -> Listing:
 def answers_of(inbox: Inbox, headers: list[Header], asked: int) -> Codes:
     read = partial(lookup.read_answers, headers, asked)
     return inbox.read(Phase.MATCH, inbox.job.coordinator, "answers", read)
+
+
+def signer_of(inbox: Inbox) -> Ed25519PublicKey:
+    return inbox.read(Phase.TAGS, INITIATOR, "signer", asking.read_signer)
 
 
 def requests_of(inbox: Inbox) -> list[Request]:

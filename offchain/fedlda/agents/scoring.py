@@ -94,10 +94,6 @@ class Listings:
         ]
 
 
-def send_asks(member: Member, tags: Ring) -> None:
-    member.post(Phase.TAGS, lambda _: Draft({"tags": messages.view(tags)}))
-
-
 def origin_columns(job: Job, model: Model, rows: int) -> list[pl.Series]:
     """So that a score can be traced to its certificate wherever it is copied."""
     result_hash = pl.Series("result_hash", [model.result_hash], pl.Enum([model.result_hash]))
@@ -137,7 +133,7 @@ def score_batch(
             tell(*drift.notices)
             masks = member.agree_masks()
             own = matching.sort_tags(table.tags(masks.tag_key), table.usable)
-            send_asks(member, own.tags)
+            member.post(Phase.TAGS, lambda _: Draft({"tags": messages.view(own.tags)}))
             listings = Listings(member, masks, model)
             member.reach(Phase.REDUCE)
             answers = lookups.answers_of(member.inbox, listings.headers, len(own.tags))

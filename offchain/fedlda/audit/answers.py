@@ -8,7 +8,6 @@ from fedlda.audit.findings import LookupCounts, passed
 from fedlda.audit.full import Replay
 from fedlda.errors import MemberFault, Reason, counted
 from fedlda.jobs.phases import INITIATOR, Phase
-from fedlda.ledger import signatures
 from fedlda.maths.arrays import Codes, Ring
 from fedlda.protocol import asking, lookup
 from fedlda.protocol.asking import Request
@@ -33,6 +32,8 @@ class ScoringReplay(Replay):
         listings = [lookups.listing_of(inbox, seat) for seat in listed]
         self.checks.append(passed("listings", "Each has one entry for each tag, in tag order."))
         asked = inbox.tags(INITIATOR)
+        if job.terms.asks:
+            lookups.signer_of(inbox)  # the coordinator may have complained of it
         if Phase.REDUCE in history.deadlines:
             asked = self._signed(lookups.requests_of(inbox)) if job.terms.asks else asked
             self._check_statement(listings, asked)
@@ -40,9 +41,9 @@ class ScoringReplay(Replay):
             self._count(listings, self._signed(desk.stored_requests(self.folder)))
 
     def _signed(self, requests: list[Request]) -> Ring:
-        job = self.inbox.job
+        job, signer = self.inbox.job, lookups.signer_of(self.inbox)
         for request in requests:
-            if signatures.signer(request.digest(job), request.signature) != job.members[INITIATOR]:
+            if not asking.is_signed(job, signer, request):
                 cause = "it counts a request that the initiator did not sign"
                 raise MemberFault((job.coordinator,), Reason.MATCH, cause)
         said = f"The initiator signed each of {counted(len(requests), 'request')}."

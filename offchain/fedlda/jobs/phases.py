@@ -121,8 +121,10 @@ def _reduce(job: Job, sender: int) -> Rules:
 
 
 def _listing(job: Job, sender: int) -> Rules:
+    if sender == INITIATOR and job.terms.asks:
+        return {"tags": Rule(job.checkers), "signer": Rule(job.checkers, SMALL)}
     if sender == INITIATOR:
-        return {"tags": Rule(job.checkers, row_bytes=0 if job.terms.asks else TAG_BYTES)}
+        return {"tags": Rule(job.checkers, row_bytes=TAG_BYTES)}
     return {
         "tags": Rule(job.checkers, row_bytes=TAG_BYTES),
         "entries": Rule(job.checkers, row_bytes=_ENTRY_BYTES),

@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 
 import aiohttp
 import numpy as np
-from msgspec.structs import replace
 
 from fedlda.agents.member import Member
 from fedlda.agents.scoring import Listings
 from fedlda.errors import BadPayload
 from fedlda.jobs.phases import Phase
-from fedlda.ledger import signatures
 from fedlda.live.form import Form
 from fedlda.maths.arrays import Codes
 from fedlda.protocol import asking, lookup
@@ -53,7 +51,7 @@ class Line:
 
     def __init__(self, member: Member, form: Form, listings: Listings, tag_key: bytes) -> None:
         self.job, self.form, self.listings, self.tag_key = member.job, form, listings, tag_key
-        self.card, self._account = form.card(listings.partners), member.workplace.account
+        self.card, self._signer = form.card(listings.partners), asking.Signer(member.me)
         self._channel = Channel.of(member.me, member.inbox.keys())
         self.listed_at = [member.history.posts[Phase.TAGS, s].time for s in self.job.participants]
         self.opened_at = member.history.deadlines[Phase.MATCH] - self.job.terms.timeout
@@ -95,9 +93,8 @@ class Line:
 
     async def ask(self, link: CoordinatorPort, request: Request) -> Codes | None:
         """None if the job is closed."""
-        signature = signatures.sign(self._account, request.digest(self.job))
         nonce, headers = secrets.token_bytes(asking.NONCE_BYTES), self.listings.headers
-        sealed = self._channel.seal(nonce, replace(request, signature=signature))
+        sealed = self._channel.seal(nonce, self._signer.sign(request))
         rows = len(request.each())
         try:
             most = rows * lookup.answer_width(headers) + _ENVELOPE

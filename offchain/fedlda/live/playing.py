@@ -9,7 +9,7 @@ from fedlda.agents import lookups
 from fedlda.agents.erasure import erase_if_ended
 from fedlda.agents.folder import ENDING, open_folder
 from fedlda.agents.member import Member
-from fedlda.agents.scoring import Listings, send_asks
+from fedlda.agents.scoring import Listings
 from fedlda.errors import InputError, JobFailed, MemberFault, Reason
 from fedlda.jobs.history import History
 from fedlda.jobs.phases import INITIATOR, Phase
@@ -68,7 +68,7 @@ class LiveJob:
             self.is_past = history.stage > Phase.MATCH or not history.running
             with member.taking_part():
                 masks = member.agree_masks()
-                send_asks(member, asking.as_tags([]))
+                member.post(Phase.TAGS, lambda _: asking.Signer(member.me).introduce())
                 listings = Listings(member, masks, model)
                 self._notices = listings.describe()
                 # While our chain node is down we go on asking, since the coordinator sees any end.

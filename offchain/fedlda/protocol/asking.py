@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from cryptography.exceptions import InvalidTag
+from cryptography.exceptions import InvalidSignature, InvalidTag
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgspec import Meta
+from msgspec.structs import replace
 
 from fedlda.crypto.keys import commit, derive
 from fedlda.crypto.sealing import agree
@@ -18,6 +20,7 @@ from fedlda.jobs.phases import INITIATOR
 from fedlda.limits import MAX_REQUEST_ROWS
 from fedlda.maths.arrays import Ring
 from fedlda.wire import messages
+from fedlda.wire.sections import Draft
 
 NONCE_BYTES = 12
 REQUEST_BYTES = TAG_BYTES * MAX_REQUEST_ROWS + 256  # at most, once sealed
@@ -28,7 +31,7 @@ class Request(messages.Message, frozen=True, array_like=True):
 
     tags: Annotated[bytes, Meta(max_length=TAG_BYTES * MAX_REQUEST_ROWS)]
     closes: bool = False
-    signature: Annotated[str, Meta(max_length=132)] = ""  # by the initiator's account
+    signature: Annotated[bytes, Meta(max_length=64)] = b""  # by the initiator's `Signer`
 
     def __post_init__(self) -> None:
         if len(self.tags) % TAG_BYTES or (self.closes and self.tags):
@@ -39,6 +42,37 @@ class Request(messages.Message, frozen=True, array_like=True):
 
     def each(self) -> list[bytes]:
         return [self.tags[at : at + TAG_BYTES] for at in range(0, len(self.tags), TAG_BYTES)]
+
+
+class Signer:
+    """The initiator's key for one job's requests. Its account vouches for it, by a post in Tags.
+
+    The account's own signatures would take several times as long as all the rest of an answer.
+    """
+
+    def __init__(self, me: Identity) -> None:
+        self._job, self._key = me.job, Ed25519PrivateKey.from_private_bytes(me.key("requests"))
+
+    def introduce(self) -> Draft:
+        return Draft({"tags": b"", "signer": self._key.public_key().public_bytes_raw()})
+
+    def sign(self, request: Request) -> Request:
+        return replace(request, signature=self._key.sign(request.digest(self._job)))
+
+
+def read_signer(data: messages.Data) -> Ed25519PublicKey:
+    try:
+        return Ed25519PublicKey.from_public_bytes(bytes(data))
+    except ValueError:
+        raise BadPayload(Reason.MALFORMED, "its key for requests is not an Ed25519 key") from None
+
+
+def is_signed(job: Job, signer: Ed25519PublicKey, request: Request) -> bool:
+    try:
+        signer.verify(request.signature, request.digest(job))
+    except InvalidSignature:
+        return False
+    return True
 
 
 class Requests(messages.Message, frozen=True):
