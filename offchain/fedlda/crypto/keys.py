@@ -15,7 +15,6 @@ from fedlda.maths.arrays import Floats, Ring
 KEY_BYTES = 32
 _FRAMING = "fedlda/1"  # names this encoding; the version of a job goes into its `id`
 _ZEROS = memoryview(bytes(1 << 20))
-_GCM_SKIPS = 32  # bytes: its counter starts at 2
 
 type Field = bytes | memoryview | int | str  # a memoryview must be of single bytes
 
@@ -67,14 +66,10 @@ def expand_side_by_side(
 
 
 def _fill(out: Ring, key: bytes, block: int) -> None:
-    aes, first = algorithms.AES(key), (block << 64).to_bytes(16)
+    cipher = Cipher(algorithms.AES(key), modes.CTR((block << 64).to_bytes(16))).encryptor()
     target = out.reshape(-1).view(np.uint8).data
-    head, rest = target[:_GCM_SKIPS], target[_GCM_SKIPS:]
-    Cipher(aes, modes.CTR(first)).encryptor().update_into(_ZEROS[: len(head)], head)
-    # GCM gives the rest of the same stream, and OpenSSL runs it over twice as fast. No tag is made.
-    cipher = Cipher(aes, modes.GCM(first[:12])).encryptor()
-    for start in range(0, len(rest), len(_ZEROS)):
-        cipher.update_into(_ZEROS[: len(rest) - start], rest[start:])
+    for start in range(0, len(target), len(_ZEROS)):
+        cipher.update_into(_ZEROS[: len(target) - start], target[start:])
 
 
 def gaussian(key: bytes, shape: tuple[int, ...], block: int = 0) -> Floats:
