@@ -15,6 +15,7 @@ from fedlda.agents.outputs import write_rows, write_scoring
 from fedlda.agents.workplace import Workplace
 from fedlda.crypto.keys import commit
 from fedlda.encoding.coverage import HINT, Coverage, collapses, coverage_of
+from fedlda.encoding.drift import Drift
 from fedlda.encoding.model import Model
 from fedlda.errors import InputError, counted
 from fedlda.jobs.history import History
@@ -114,7 +115,9 @@ def score_batch(
     out: Path,
     accept_drift: bool = False,
     reasons: int = 0,
+    drift: Drift | None = None,
 ) -> ScoringSummary:
+    """`drift` is for a caller that judged the rows before it created the job."""
     job = history.job
     with open_folder(out, history, INITIATOR) as folder:
         table, notices = read(), list[str]()
@@ -129,7 +132,7 @@ def score_batch(
 
         tell(*table.notices)
         with member.taking_part():
-            drift = passes.judge_drift(Rows.all_of(table), model, accept_drift)
+            drift = drift or passes.judge_drift(Rows.all_of(table), model, accept_drift)
             tell(*drift.notices)
             masks = member.agree_masks()
             own = matching.sort_tags(table.tags(masks.tag_key), table.usable)

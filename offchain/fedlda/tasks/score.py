@@ -15,6 +15,7 @@ from fedlda.agents.unexpected import ending_if_unexpected
 from fedlda.agents.workplace import Workplace
 from fedlda.compute.executor import Executor
 from fedlda.crypto.keys import commit
+from fedlda.encoding.drift import Drift
 from fedlda.encoding.model import Model
 from fedlda.errors import InputError, JobFailed, counted
 from fedlda.files import read_json, write_json
@@ -72,6 +73,7 @@ class Applicants:
     table: Table
     accept_drift: bool
     reasons: int
+    drift: Drift
 
     @property
     def digest(self) -> str:
@@ -104,8 +106,8 @@ def read_applicants(
     options = replace(options, exact_ids=model.exact_ids).for_model(model)
     table = read_table(source, options, executor)
     scoring.check_fields(table, model, count)
-    passes.judge_drift(Rows.all_of(table), model, accept_drift)
-    return Applicants(model, table, accept_drift, count)
+    drift = passes.judge_drift(Rows.all_of(table), model, accept_drift)
+    return Applicants(model, table, accept_drift, count, drift)
 
 
 def on_contract_of(model: Model, services: Services) -> Services:
@@ -145,6 +147,7 @@ def score_applicants(
                 out,
                 applicants.accept_drift,
                 applicants.reasons,
+                applicants.drift,
             )
     except JobFailed as failure:
         hint = f"{failure.hint} To try again in a new job, name a new `out`."
