@@ -52,13 +52,12 @@ def list_customers(
 
 def _await_verdict(member: Member, model: Model) -> None:
     """Until then, nobody has checked that the weights came from the agreed method."""
-    ledger = member.workplace.ledger
-    if not ledger.history(model.job).job.gets_verdict:
-        return
-    if not ledger.history(model.job).verdict:
+    history_of = member.workplace.ledger.history
+    if (trained := history_of(model.job)).job.gets_verdict and not trained.verdict:
         member.workplace.observer.notice(f"Waiting for the auditor's verdict on job {model.job}.")
-        member.wait(lambda _: bool(ledger.history(model.job).verdict))
-    if (verdict := ledger.history(model.job).verdict) and not verdict.passed:
+        member.wait(lambda _: bool(history_of(model.job).verdict))
+        trained = history_of(model.job)
+    if trained.verdict and not trained.verdict.passed:
         raise Refusal(
             Reason.MODEL, f"Job {model.job} failed its audit, so its models cannot score."
         )
