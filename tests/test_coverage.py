@@ -37,7 +37,7 @@ def test_the_audit_catches_a_false_coverage(bench, monkeypatch):
 
 
 @pytest.mark.parametrize("terms", [{}, {"epsilon": 100}, {"keep_unmatched": True}])
-def test_every_reader_gets_shares_that_are_weighted_by_coverage(bench, terms):
+def test_every_reader_gets_shares_that_are_weighted_by_coverage(bench, fixed_secrets, terms):
     job = bench(partly_known(), **terms)
     ended, audit = job.play(), job.audit()
     certificate = certify(job.accounts[-1], job.history, audit)

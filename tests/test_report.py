@@ -101,7 +101,7 @@ def test_a_resellers_copy_is_pointed_out(tmp_path, tables):
         assert re.findall(r"(\w+) adds almost nothing", text) == ["reseller"]
 
 
-def test_in_a_protected_job_all_have_the_errors_and_the_promise(bench):
+def test_in_a_protected_job_all_have_the_errors_and_the_promise(bench, fixed_secrets):
     job = bench(split(*people(1500)), epsilon=2)
     ended = job.play()
     for seat in (BANK, SHOP):
