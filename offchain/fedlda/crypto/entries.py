@@ -4,6 +4,8 @@ A library call for each row would dominate a listing, so the blocks of all rows 
 together. A tag's first 13 bytes are the nonce, and its other 3 the associated data.
 """
 
+from math import ceil
+
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
@@ -20,7 +22,8 @@ def seal(key: bytes, tags: Ring, plain: Codes) -> Codes:
     for start in range(0, len(plain), _CHUNK):
         cut = slice(start, start + _CHUNK)
         ccm = _Ccm(key, tags[cut], plain.shape[1])
-        sealed[cut] = np.hstack([plain[cut] ^ ccm.stream, ccm.mac(plain[cut])])
+        sealed[cut, :-MAC_BYTES] = plain[cut] ^ ccm.stream
+        _macs(sealed)[cut] = ccm.mac(plain[cut])
     return sealed
 
 
@@ -32,32 +35,45 @@ def unseal(key: bytes, tags: Ring, sealed: Codes) -> tuple[Codes, Flags]:
         cut = slice(start, start + _CHUNK)
         ccm = _Ccm(key, tags[cut], width)
         plain[cut] = sealed[cut, :width] ^ ccm.stream
-        sound[cut] = (ccm.mac(plain[cut]) ^ sealed[cut, width:]).view(np.uint64)[:, 0] == 0
-    return plain * sound[:, None], sound
+        sound[cut] = ccm.mac(plain[cut]) == _macs(sealed)[cut]
+    plain[~sound] = 0
+    return plain, sound
+
+
+def _macs(sealed: Codes) -> Ring:
+    return sealed[:, -MAC_BYTES:].view(np.uint64)[:, 0]
 
 
 class _Ccm:
+    """Blocks are built as pairs of little-endian words, since NumPy is slow on short rows."""
+
     def __init__(self, key: bytes, tags: Ring, width: int) -> None:
-        self._aes = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
-        self._tags, self._width = np.ascontiguousarray(tags).view(np.uint8), width
-        counters = range(1 + -(-width // 16))
-        pads = np.hstack([self._encrypt(self._with_nonce(1, counter)) for counter in counters])
-        self._mac_pad, self.stream = pads[:, :MAC_BYTES], pads[:, 16 : 16 + width]
+        self._aes, self._width = Cipher(algorithms.AES(key), modes.ECB()).encryptor(), width
+        low, high = tags.T
+        # The nonce follows one byte of flags.
+        self._nonce = np.empty(tags.shape, np.uint64)
+        self._nonce[:, 0], self._nonce[:, 1] = low << 8, (low >> 56 | high << 8) & (1 << 48) - 1
+        # The associated data follow their length.
+        self._header = high >> 40 << 16 | (16 - _NONCE_BYTES) << 8
+        self._blocks = 1 + ceil(width / 16)
+        first, *pads = (self._with_nonce(1, counter) for counter in range(self._blocks))
+        self._mac_pad, self.stream = first[:, 0], np.hstack(pads).view(np.uint8)[:, :width]
 
-    def mac(self, plain: Codes) -> Codes:
-        state = self._encrypt(self._with_nonce(_FIRST_FLAGS, self._width))
-        header = np.zeros((len(plain), 2 + 16 - _NONCE_BYTES), np.uint8)
-        header[:, 1], header[:, 2:] = 16 - _NONCE_BYTES, self._tags[:, _NONCE_BYTES:]
-        for block in (header, *(plain[:, at : at + 16] for at in range(0, self._width, 16))):
-            state = state.copy()
-            state[:, : block.shape[1]] ^= block
-            state = self._encrypt(state)
-        return state[:, :MAC_BYTES] ^ self._mac_pad
+    def mac(self, plain: Codes) -> Ring:
+        padded = np.zeros((len(plain), 2 * self._blocks), np.uint64)  # the header, then the text
+        padded[:, 0], padded.view(np.uint8)[:, 16 : 16 + self._width] = self._header, plain
+        state = self._with_nonce(_FIRST_FLAGS, self._width)
+        for block in np.hsplit(padded, self._blocks):
+            state = self._encrypt(state ^ block)
+        mac: Ring = state[:, 0] ^ self._mac_pad
+        return mac
 
-    def _with_nonce(self, flags: int, last: int) -> Codes:
-        block = np.empty(self._tags.shape, np.uint8)
-        block[:, 0], block[:, 1:14], block[:, 14:] = flags, self._tags[:, :13], divmod(last, 256)
-        return block
+    def _with_nonce(self, flags: int, last: int) -> Ring:
+        """Encrypted."""
+        block = self._nonce.copy()
+        block[:, 0] |= flags
+        block[:, 1] |= int.from_bytes(last.to_bytes(2), "little") << 48
+        return self._encrypt(block)
 
-    def _encrypt(self, blocks: Codes) -> Codes:
-        return np.frombuffer(self._aes.update(blocks.tobytes()), np.uint8).reshape(blocks.shape)
+    def _encrypt(self, blocks: Ring) -> Ring:
+        return np.frombuffer(self._aes.update(blocks.tobytes()), np.uint64).reshape(blocks.shape)

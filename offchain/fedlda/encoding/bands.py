@@ -54,7 +54,8 @@ class Bands(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def in_range(steps: Steps) -> Flags:
     """For each row."""
-    return np.asarray(((steps >= -WIDEST) & (steps <= WIDEST)).all(axis=1))
+    by_component = steps.T.copy()  # NumPy reduces short rows slowly
+    return np.asarray(((by_component >= -WIDEST) & (by_component <= WIDEST)).all(axis=0))
 
 
 def depth_of(places: Sequence[int], tallies: Sequence[Tally], rows: int, rank: int) -> float:

@@ -13,7 +13,7 @@ from msgspec import Meta
 from fedlda.crypto import entries as ccm
 from fedlda.crypto.keys import derive
 from fedlda.encoding.bands import Bands, in_range
-from fedlda.encoding.entries import REASON_BYTES, UP, steps_in
+from fedlda.encoding.entries import DOWN, REASON_BYTES, UP, steps_in
 from fedlda.errors import BadPayload, Reason
 from fedlda.jobs.phases import INITIATOR
 from fedlda.limits import MAX_CLASSES, MAX_REASON_NAME, MAX_REASONS
@@ -95,5 +95,8 @@ def read_offer(components: int, header: Header, data: messages.Data) -> Offer:
 def open_entries(key: bytes, offer: Offer, tags: Ring, sealed: Codes) -> tuple[Codes, Flags]:
     """Initiator. Nobody else may learn which fail, or a spoilt entry would tell who applied."""
     entries, sound = ccm.unseal(key, tags, sealed)
-    sound &= in_range(steps_in(entries)) & (entries[:, UP:] <= len(offer.reasons)).all(axis=1)
-    return entries * sound[:, None], sound
+    sound &= in_range(steps_in(entries))
+    for reason in (UP, DOWN):
+        sound &= entries[:, reason] <= len(offer.reasons)
+    entries[~sound] = 0
+    return entries, sound
