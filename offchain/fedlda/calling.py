@@ -38,7 +38,7 @@ def sources_of(
             f"A table is a path, or a pandas or Polars frame, not {type(table).__name__}."
         )
 
-    return list(map(source, tables, names, strict=True))
+    return list(map(source, tables, names, strict=False))  # there may be names to spare
 
 
 def _from_pandas(table: Any, label: str | None) -> pl.DataFrame:
