@@ -114,8 +114,9 @@ def test_it_says_so_when_the_chain_is_reset_under_it(alone):
     alone.logged(3, "it was reset")
 
 
-def test_it_exits_on_a_damaged_database(alone):
-    alone.served(BOOK, 3).write_bytes(b"?" * 50_000)
+@pytest.mark.parametrize("size", [50_000, 0])
+def test_it_exits_on_a_damaged_database(alone, size):
+    alone.served(BOOK, 3).write_bytes(b"?" * size)
     assert alone.running[3].wait(30) == 2
     assert f"{BOOK}, is damaged" in alone.log(3).read_text()
     assert "Watching the chain fails" not in alone.log(3).read_text()

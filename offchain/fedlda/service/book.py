@@ -205,6 +205,8 @@ def _explaining(path: Path) -> Iterator[None]:
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:  # as during a backup
             raise ServiceError(f"{path} is locked by another program.") from None
+        if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:  # a table is gone, as in an emptied file
+            raise _Damaged(path, error) from None
         hint = "Check its disk, then start the service again."
         raise BrokenBook(f"Our database, {path}, cannot be used: {error}.", hint) from None
     except sqlite3.DatabaseError as error:
