@@ -66,3 +66,17 @@ def test_a_lost_book_counts_a_listing_whose_job_is_still_in_tags(book):
     live(book, 2).recount(in_tags, SHOP, None, None)
     with pytest.raises(Refusal, match="scored_rows_per_day"):
         live(book, 3, 27 * DAY).allow(100)
+
+
+def test_a_lost_book_counts_a_batch_whose_summary_was_not_yet_written(book):
+    job = Job(1, "", 2, ("bank", "shop", "c"), 2, Terms(joint=True, scores=1))
+    posts = {(phase, SHOP): SimpleNamespace(time=0) for phase in (Phase.JOIN, Phase.TAGS)}
+    done = SimpleNamespace(
+        posts=posts, deadlines={Phase.MATCH: 0}, running=False, ended_at=0, phase=Phase.DONE
+    )
+    batch = JobQuota(book, LIMITS, job, lambda: 0)
+    batch.recount(done, SHOP, None, None)
+    with pytest.raises(Refusal, match="_per_day"):
+        live(book, 3).allow(100)
+    batch.settle(asked=40, found=30)
+    assert live(book, 3).allow(100) == 70

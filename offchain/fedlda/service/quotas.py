@@ -76,8 +76,12 @@ class JobQuota:
             self.book.record(self._of("training", 1, joined))
         elif Phase.MATCH in history.deadlines or (history.running and listed):
             until = self.now() + self._longest if history.running else history.ended_at
-            found = summary.rows if summary else terms.asks or 0
-            asked = summary.asked or found if summary else found
+            if summary:
+                asked, found = summary.asked or summary.rows, summary.rows
+            elif terms.asks or history.phase is Phase.FAILED:
+                asked = found = terms.asks or 0
+            else:  # a batch that we have yet to finish; `settle` will lower this to its counts
+                asked, found = self.limits.asked_ids_per_day, self.limits.scored_rows_per_day
             self.book.record(self._of("asked", asked, until))
             self.book.record(self._of("scored", found, until))
 
