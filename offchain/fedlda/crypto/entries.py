@@ -50,26 +50,25 @@ class _Ccm:
     def __init__(self, key: bytes, tags: Ring, width: int) -> None:
         self._aes, self._width = Cipher(algorithms.AES(key), modes.ECB()).encryptor(), width
         low, high = tags.T
-        # The nonce follows one byte of flags.
         self._nonce = np.empty(tags.shape, np.uint64)
         self._nonce[:, 0], self._nonce[:, 1] = low << 8, (low >> 56 | high << 8) & (1 << 48) - 1
         # The associated data follow their length.
         self._header = high >> 40 << 16 | (16 - _NONCE_BYTES) << 8
         self._blocks = 1 + ceil(width / 16)
-        first, *pads = (self._with_nonce(1, counter) for counter in range(self._blocks))
+        first, *pads = (self._encrypted_nonce(1, counter) for counter in range(self._blocks))
         self._mac_pad, self.stream = first[:, 0], np.hstack(pads).view(np.uint8)[:, :width]
 
     def mac(self, plain: Codes) -> Ring:
         padded = np.zeros((len(plain), 2 * self._blocks), np.uint64)  # the header, then the text
         padded[:, 0], padded.view(np.uint8)[:, 16 : 16 + self._width] = self._header, plain
-        state = self._with_nonce(_FIRST_FLAGS, self._width)
+        state = self._encrypted_nonce(_FIRST_FLAGS, self._width)
         for block in np.hsplit(padded, self._blocks):
             state = self._encrypt(state ^ block)
         mac: Ring = state[:, 0] ^ self._mac_pad
         return mac
 
-    def _with_nonce(self, flags: int, last: int) -> Ring:
-        """Encrypted."""
+    def _encrypted_nonce(self, flags: int, last: int) -> Ring:
+        """The nonce between a byte of flags and two of `last`."""
         block = self._nonce.copy()
         block[:, 0] |= flags
         block[:, 1] |= int.from_bytes(last.to_bytes(2), "little") << 48
