@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from itertools import pairwise, starmap
 from pathlib import Path
 
 import numpy as np
@@ -33,9 +34,7 @@ def test_ring_products_equal_numpys(bits, compiled, seed, left, right, rows):
     bounds = sorted(rng.integers(rows + 1, size=4).tolist())
     for other in (a, b):
         assert same(products.cross(a, other), a @ other.T)
-        expected = [
-            a[:, cut] @ other[:, cut].T for cut in map(slice, bounds, bounds[1:], strict=False)
-        ]
+        expected = [a[:, cut] @ other[:, cut].T for cut in starmap(slice, pairwise(bounds))]
         assert same(products.cross_by_runs(a, other, bounds), expected)
     weights = rng.integers(2**64, size=(right, left), dtype=np.uint64)
     assert same(products.combine(weights, a), weights @ a)

@@ -1,6 +1,7 @@
 """Cheats that are consistent in every message, which only the proofs can stop."""
 
 from dataclasses import replace
+from itertools import pairwise, starmap
 
 import numpy as np
 import pytest
@@ -178,7 +179,7 @@ def test_folds_do_not_depend_on_the_row_blocks(rows, folds):
     for block, start in enumerate(range(0, rows, BLOCK_ROWS)):
         part = found[start : start + BLOCK_ROWS]
         met, bounds = claim.cuts(block, len(part))
-        for fold, cut in zip(met, map(slice, bounds, bounds[1:], strict=False), strict=True):
+        for fold, cut in zip(met, starmap(slice, pairwise(bounds)), strict=True):
             part[cut] = fold
     sizes = np.diff(np.arange(claim.folds + 1) * rows // claim.folds)
     assert np.array_equal(found, np.repeat(range(claim.folds), sizes))

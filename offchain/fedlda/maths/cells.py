@@ -1,6 +1,7 @@
 """Chosen rows of a table's cells, which lie row by row in pieces."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -27,9 +28,7 @@ def gather(pieces: Sequence[Floats], rows: Indices) -> Floats:
     if ends[-1] - ends[0] < len(rows):
         raise IndexError("a row lies outside the table")
     out = np.empty((len(rows), pieces[0].shape[1]))
-    for piece, first, own in zip(
-        pieces, firsts, map(slice, ends, ends[1:], strict=False), strict=False
-    ):
+    for piece, first, own in zip(pieces, firsts, starmap(slice, pairwise(ends)), strict=False):
         out[order[own]] = piece.take(ascending[own] - first, axis=0)
     return out
 

@@ -7,7 +7,7 @@ roots are symmetric, so that the audit draws the same noise on any machine.
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, pairwise, starmap
 
 import numpy as np
 
@@ -69,7 +69,7 @@ class Noisy:
 
 def _spans(roots: list[Floats]) -> list[slice]:
     ends = np.cumsum([0, *map(len, roots)])
-    return list(map(slice, ends, ends[1:], strict=False))
+    return list(starmap(slice, pairwise(ends)))
 
 
 def _noise_root(roots: list[Floats], mu: float) -> Floats:
